@@ -1,0 +1,107 @@
+// Package harness runs the Penstock binary and Apache Kafka as child
+// processes on loopback, for tests and benchmarks.
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+)
+
+const (
+	// Both limits only end a hang, so they allow for a JVM on a crowded machine.
+	startTimeout = 3 * time.Minute
+	stopTimeout  = time.Minute
+)
+
+// Process is a broker that can be killed and started again on the same
+// directory and ports. Kill, Stop and Restart must not be called concurrently.
+type Process struct {
+	// KafkaAddr is the host:port of the Kafka listener.
+	KafkaAddr string
+	// AdminAddr is the host:port of Penstock's admin listener. Kafka has none.
+	AdminAddr string
+	// DataDir holds the partition directories.
+	DataDir string
+	// StartupTime runs from the latest exec to the first Metadata answer.
+	StartupTime time.Duration
+
+	name          string
+	argv          []string
+	cleanExitCode int // after SIGTERM
+	child         *Child
+	output        tail
+}
+
+// PID returns the id of the latest process.
+func (p *Process) PID() int { return p.child.PID() }
+
+// Output returns the end of what the broker has printed, over all its starts.
+func (p *Process) Output() string { return p.output.String() }
+
+// Running reports whether the latest process has yet to exit.
+func (p *Process) Running() bool { return p.child.Running() }
+
+// Kill is kill -9. It returns once the process is gone, and does nothing if it already was.
+func (p *Process) Kill() { p.child.Kill() }
+
+// Stop sends SIGTERM and waits. Anything but a clean exit is an error.
+func (p *Process) Stop() error {
+	p.child.Signal(syscall.SIGTERM)
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	state, err := p.child.Wait(ctx)
+	if err != nil {
+		return fmt.Errorf("%s was still running %s after SIGTERM:\n%s", p.name, stopTimeout, p.Output())
+	}
+	if state.ExitCode() != p.cleanExitCode {
+		return fmt.Errorf("%s stopped with %s:\n%s", p.name, state, p.Output())
+	}
+	return nil
+}
+
+// Restart kills the process if it still runs, starts it again and returns once
+// it answers a Metadata request. The context bounds the start, not the life.
+func (p *Process) Restart(ctx context.Context) error {
+	p.Kill()
+	return p.start(ctx)
+}
+
+func (p *Process) start(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+
+	cmd := Command(p.argv...)
+	cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	began := time.Now()
+	child, err := StartChild(cmd)
+	if err != nil {
+		return err
+	}
+	p.child = child
+	if err := awaitMetadata(ctx, p.KafkaAddr, child); err != nil {
+		child.Kill()
+		return fmt.Errorf("start %s: %w:\n%s", p.name, err, p.Output())
+	}
+	p.StartupTime = time.Since(began)
+	return nil
+}
+
+// startProcess makes the data directory and starts p behind wrapper.
+func startProcess(ctx context.Context, p *Process, wrapper []string) (*Process, error) {
+	if p.DataDir == "" {
+		return nil, errors.New("start " + p.name + ": DataDir is not set")
+	}
+	if err := os.MkdirAll(p.DataDir, 0o750); err != nil {
+		return nil, err
+	}
+	p.argv = slices.Concat(wrapper, p.argv)
+	if err := p.start(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
