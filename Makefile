@@ -1,0 +1,42 @@
+# "make help" lists the targets.
+
+GO ?= go
+GOLANGCI_LINT ?= golangci-lint
+FUZZTIME ?= 10s
+
+# Every package but those that only drive other processes: the race detector
+# cannot see into a child.
+RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e /bench)
+
+.DEFAULT_GOAL := help
+.PHONY: help build run test race lint interop fuzz bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Write bin/penstock
+	CGO_ENABLED=0 $(GO) build -o bin/penstock ./cmd/penstock
+
+run: build ## Start a broker on 127.0.0.1:9092 with its data in ./data (RUN_FLAGS)
+	bin/penstock serve $(RUN_FLAGS)
+
+# -count=1: Go's test cache does not know that some tests run the built binary.
+test: ## Run the tests that need only Go (TEST_FLAGS)
+	CGO_ENABLED=0 $(GO) test -count=1 $(TEST_FLAGS) ./...
+
+race: ## Run the in-process tests under the race detector; needs a C compiler (TEST_FLAGS)
+	CGO_ENABLED=1 $(GO) test -race $(TEST_FLAGS) $(RACE_PACKAGES)
+
+lint: ## Lint Go, shell and Java; needs golangci-lint v2, shellcheck and Maven
+	$(GOLANGCI_LINT) run ./...
+	shellcheck .ci/run tools/*.sh
+	mvn --batch-mode --quiet --file tools/interop/spring/pom.xml checkstyle:check
+
+interop: ## Run real Kafka clients against the broker; needs kcat, a JDK and Maven (TEST_FLAGS)
+	CGO_ENABLED=0 $(GO) test -count=1 -tags interop -timeout 15m $(TEST_FLAGS) ./tools/interop/...
+
+fuzz: ## Run every fuzz target for FUZZTIME each
+	GO=$(GO) tools/fuzz.sh $(FUZZTIME)
+
+bench: ## Measure Penstock beside Apache Kafka and the bare server (BENCH_FLAGS)
+	$(GO) run ./bench $(BENCH_FLAGS)
