@@ -32,6 +32,10 @@ type Broker struct {
 
 	// Ignored names, in order, the given settings that have no meaning here.
 	Ignored []string
+
+	given         map[string]string // the defined settings that were given, normalized
+	topicDefaults values
+	defaultTopic  *Topic
 }
 
 // Address is a host and port that clients connect to.

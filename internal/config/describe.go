@@ -1,0 +1,131 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+)
+
+// Source says where a value comes from, numbered as on Kafka's wire.
+type Source int8
+
+// The sources, from the strongest to the weakest.
+const (
+	SourceTopic   Source = 1
+	SourceStatic  Source = 4
+	SourceDefault Source = 5
+)
+
+// Entry describes one setting in force.
+type Entry struct {
+	Name   string
+	Value  *string // nil when unset
+	Source Source
+	Type   Type
+	Doc    string
+	// ReadOnly is set when only a restart can change the value.
+	ReadOnly bool
+	// Synonyms are all the values that bear on the setting, strongest first.
+	Synonyms []Synonym
+}
+
+// Synonym is a value that a setting has under one name from one source.
+type Synonym struct {
+	Name   string
+	Value  string
+	Source Source
+}
+
+// DescribeTopic lists the settings of a topic with the given overrides, in
+// order of name. With no names it lists them all; unknown names are skipped.
+func (b *Broker) DescribeTopic(overrides map[string]string, names []string) []Entry {
+	var entries []Entry
+	for _, d := range topicSettings.choose(names) {
+		value, overridden := overrides[d.name]
+		if d.hidden && !overridden {
+			continue
+		}
+		synonyms := b.synonyms(d.inherits)
+		// Kafka lists no synonyms when all there is to show is an alternative's default.
+		if len(synonyms) > 0 && synonyms[0].Source == SourceDefault && synonyms[0].Name != d.inherits[0] {
+			synonyms = nil
+		}
+		if overridden {
+			synonyms = slices.Insert(synonyms, 0, Synonym{d.name, value, SourceTopic})
+		} else {
+			value = b.topicDefaults[d.name]
+		}
+		entries = append(entries, d.entry(&value, synonyms))
+	}
+	return entries
+}
+
+// Describe lists the broker's settings as DescribeTopic does a topic's.
+func (b *Broker) Describe(names []string) []Entry {
+	var entries []Entry
+	for _, d := range brokerSettings.choose(names) {
+		// Stronger alternatives are left out: the entry is about this name.
+		synonyms := b.synonyms(alternativesOf(d.name))
+		var value *string
+		if own := slices.IndexFunc(synonyms, func(s Synonym) bool { return s.Name == d.name }); own >= 0 {
+			synonyms = synonyms[own:]
+			value = new(synonyms[0].Value)
+		} else {
+			synonyms = nil
+		}
+		if d.name == "broker.id" {
+			value = new(strconv.Itoa(int(b.NodeID)))
+		}
+		entry := d.entry(value, synonyms)
+		entry.ReadOnly = true
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// alternativesOf returns the broker settings that feed the same topic setting as name, itself included.
+func alternativesOf(name string) []string {
+	for i := range topicSettings.all {
+		if inherits := topicSettings.all[i].inherits; slices.Contains(inherits, name) {
+			return inherits
+		}
+	}
+	return []string{name}
+}
+
+// synonyms lists the values of the named broker settings, source by source.
+func (b *Broker) synonyms(names []string) []Synonym {
+	var all []Synonym
+	for _, name := range names {
+		if value, ok := b.given[name]; ok {
+			all = append(all, Synonym{name, value, SourceStatic})
+		}
+	}
+	for _, name := range names {
+		if value := brokerSettings.byName[name].fallback; value != unset {
+			all = append(all, Synonym{name, value, SourceDefault})
+		}
+	}
+	return all
+}
+
+func (d *definition) entry(value *string, synonyms []Synonym) Entry {
+	e := Entry{Name: d.name, Value: value, Source: SourceDefault, Type: d.kind, Doc: d.doc, Synonyms: synonyms}
+	if len(synonyms) > 0 {
+		e.Source = synonyms[0].Source
+	}
+	if d.inert {
+		e.Doc += " It has no effect in Penstock."
+	}
+	return e
+}
+
+// choose returns the named definitions once each, or all of them for no names.
+func (t table) choose(names []string) []*definition {
+	var chosen []*definition
+	for i := range t.all {
+		if len(names) == 0 || slices.Contains(names, t.all[i].name) {
+			chosen = append(chosen, &t.all[i])
+		}
+	}
+	return chosen
+}

@@ -1,0 +1,80 @@
+package datadir
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+const (
+	identityName = "penstock.json"
+	// formatVersion covers everything in the directory. It rises when an older
+	// broker could misread what a newer one writes.
+	formatVersion = 1
+)
+
+// identity is the content of the identity file.
+type identity struct {
+	Format    int    `json:"format"`
+	ClusterID string `json:"cluster_id"`
+	NodeID    int32  `json:"node_id"`
+}
+
+func newIdentity(nodeID int32) *identity {
+	return &identity{Format: formatVersion, ClusterID: base64.RawURLEncoding.EncodeToString(new(NewID())[:]), NodeID: nodeID}
+}
+
+// NewID returns a random id in the form that Kafka gives to clusters and topics.
+func NewID() (id [16]byte) {
+	_, _ = rand.Read(id[:]) // never fails
+	// The base64 text then cannot start with a hyphen, which tools would take for a flag.
+	id[0] &= 0x7f
+	// Marked as a version 4 UUID, which also rules out the ids that Kafka reserves.
+	id[6] = id[6]&0x0f | 0x40
+	id[8] = id[8]&0x3f | 0x80
+	return id
+}
+
+func readIdentity(dir string) (*identity, error) {
+	text, err := os.ReadFile(filepath.Join(dir, identityName))
+	if err != nil {
+		return nil, fmt.Errorf("has an unreadable %s: %w", identityName, cause(err))
+	}
+	// A newer format may give the other fields other types, so its number is looked at first.
+	id := identity{NodeID: -1}
+	err = json.Unmarshal(text, &id)
+	switch {
+	case id.Format > formatVersion:
+		return nil, fmt.Errorf("has format %d, but this Penstock reads up to format %d; use a newer Penstock", id.Format, formatVersion)
+	case err != nil:
+		return nil, fmt.Errorf("has a damaged %s: %w", identityName, err)
+	case id.Format < 1 || id.ClusterID == "" || id.NodeID < 0:
+		return nil, fmt.Errorf("has a damaged %s: it needs format, cluster_id and node_id", identityName)
+	}
+	return &id, nil
+}
+
+// write stores the identity so that a crash leaves either all of it or none.
+func (id *identity) write(dir string) error {
+	text, err := json.MarshalIndent(id, "", "  ")
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, identityName)
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(text, '\n'))
+	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	return Sync(dir)
+}
