@@ -1,0 +1,124 @@
+// Package netloop runs connections on per-core reactors. It owns sockets,
+// buffers, timers and back-pressure, and knows no protocol.
+//
+// A connection stays on one reactor. Its Handler, tasks and timers all run
+// there, one at a time, and must not block.
+package netloop
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/ratelog"
+)
+
+// Options configures an Engine. The zero value is usable.
+type Options struct {
+	// Reactors is the number of event loops; less than 1 means 1.
+	Reactors int
+	// MaxConnections refuses connections beyond this count; 0 means no limit.
+	MaxConnections int
+	// IdleTimeout closes a connection that moved no bytes for this long and is
+	// owed no answer; 0 means never.
+	IdleTimeout time.Duration
+	// BusyPoll keeps a reactor spinning for this long after its last event.
+	BusyPoll time.Duration
+	// Logger is told why connections were refused or closed, at a limited rate.
+	Logger *slog.Logger
+}
+
+// Engine is a set of running reactors.
+type Engine struct {
+	options Options
+	logger  *slog.Logger
+	loops   []*loop
+	budget  *budget
+
+	connections atomic.Int64
+	open        sync.WaitGroup // a connection counts until its offloaded work has ended too
+	running     sync.WaitGroup
+}
+
+// Start starts the reactors.
+func Start(options Options) (*Engine, error) {
+	if options.Logger == nil {
+		options.Logger = slog.Default()
+	}
+	e := &Engine{options: options, logger: ratelog.Wrap(options.Logger), budget: newBudget()}
+	for index := range max(options.Reactors, 1) {
+		l, err := newLoop(e, index)
+		if err != nil {
+			return nil, errors.Join(err, e.stopLoops())
+		}
+		e.loops = append(e.loops, l)
+		e.running.Go(l.run)
+	}
+	return e, nil
+}
+
+// Reactors returns the number of reactors.
+func (e *Engine) Reactors() int { return len(e.loops) }
+
+// Connections returns the number of open connections.
+func (e *Engine) Connections() int { return int(e.connections.Load()) }
+
+// Shutdown stops accepting and reading, lets each connection send the answers
+// that it owes, and stops the reactors. When ctx ends it closes the
+// connections that remain. It always waits for offloaded work.
+func (e *Engine) Shutdown(ctx context.Context) error {
+	// The first loop accepts. Once it has stopped, every connection has been
+	// posted to its loop, ahead of the call below.
+	e.loops[0].call(e.loops[0].closeListeners)
+	e.eachConn((*Conn).endInput)
+
+	closed := make(chan struct{})
+	go func() {
+		e.open.Wait()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-ctx.Done():
+		e.eachConn(func(c *Conn) { c.Close(nil) })
+		<-closed
+	}
+	return e.stopLoops()
+}
+
+func (e *Engine) eachConn(visit func(*Conn)) {
+	for _, l := range e.loops {
+		l.call(func() {
+			for _, c := range l.conns {
+				c.invoke(func() { visit(c) })
+			}
+		})
+	}
+}
+
+func (e *Engine) stopLoops() error {
+	for _, l := range e.loops {
+		l.call(func() { l.stopping = true })
+	}
+	e.running.Wait()
+	var err error
+	for _, l := range e.loops {
+		err = errors.Join(err, l.close())
+	}
+	e.budget.spares.trim()
+	return err
+}
+
+// quietestLoop returns the reactor with the fewest connections.
+func (e *Engine) quietestLoop() *loop {
+	quietest := e.loops[0]
+	for _, l := range e.loops[1:] {
+		if l.load.Load() < quietest.load.Load() {
+			quietest = l
+		}
+	}
+	return quietest
+}

@@ -1,0 +1,186 @@
+package netloop
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/penstock-broker/penstock/internal/bufpool"
+	"golang.org/x/sys/unix"
+)
+
+// allowanceBytes is the input that a connection may hold without a share of
+// the budget. Ordinary requests fit, so they never wait for memory.
+const allowanceBytes = 32 << 10
+
+// input is what a connection has read and its handler has not consumed.
+// Reads go to the loop's scratch buffer, so an idle connection holds nothing.
+type input struct {
+	// unread lies in small if it is within the allowance, or else in region.
+	unread []byte
+	small  *bufpool.Buffer
+	region []byte
+	lease  lease // pays for region
+	// frameBytes is the size of the unfinished frame that unread starts with, or 0.
+	frameBytes int
+	wait       *wait // set while the connection queues for a larger lease
+	delivering bool
+}
+
+func (c *Conn) mayDeliver() bool {
+	return !c.closed && !c.offload.running && !c.output.blocked
+}
+
+func (c *Conn) wantsInput() bool {
+	in := &c.input
+	return c.mayDeliver() && !c.inputEnded && in.wait == nil &&
+		(len(in.unread) < allowanceBytes || in.frameBytes > 0)
+}
+
+func (c *Conn) read() {
+	in := &c.input
+	switch {
+	case in.region != nil && in.frameBytes > 0 && cap(in.unread) >= in.frameBytes:
+		c.readRestOfFrame()
+	case len(in.unread) < allowanceBytes:
+		c.readThroughScratch()
+	default:
+		c.queueForRegion()
+	}
+}
+
+func (c *Conn) readThroughScratch() {
+	scratch := c.loop.scratch
+	// Whatever is read must be kept, so read only what can be paid for.
+	if !c.loop.engine.budget.hasRoom() {
+		scratch = scratch[:allowanceBytes]
+	}
+	kept := copy(scratch, c.input.unread)
+	n := c.receive(scratch[kept:])
+	if n == 0 {
+		return
+	}
+	c.dropInput()
+	c.keep(c.deliver(scratch[:kept+n]))
+	c.afterDelivery()
+}
+
+// readRestOfFrame stops at the frame's end, so that the region is free once
+// the frame is handled. No connection then holds one region and waits for the next.
+func (c *Conn) readRestOfFrame() {
+	in := &c.input
+	n := c.receive(in.unread[len(in.unread):in.frameBytes])
+	in.unread = in.unread[:len(in.unread)+n]
+	if len(in.unread) == in.frameBytes {
+		c.deliverUnread()
+	}
+}
+
+// receive reads from the socket, and returns 0 if there was nothing to read.
+func (c *Conn) receive(into []byte) int {
+	n, err := readSocket(c.fd, into)
+	switch {
+	case err == nil && n == 0:
+		c.invoke(c.endInput)
+	case err == nil:
+		c.watch.movedBytes += n
+		return n
+	case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR):
+		c.closeOnSocketError(fmt.Errorf("read: %w", err))
+	}
+	return 0
+}
+
+func (c *Conn) deliverUnread() {
+	if c.input.unread = c.deliver(c.input.unread); len(c.input.unread) == 0 {
+		c.dropInput()
+	}
+	c.afterDelivery()
+}
+
+// deliver gives data to the handler and returns what it left.
+func (c *Conn) deliver(data []byte) (rest []byte) {
+	defer c.closeOnPanic()
+	c.touch()
+	c.input.delivering = true
+	consumedBytes, frameBytes := c.handler.Receive(data[:len(data):len(data)])
+	rest = data[consumedBytes:]
+	if frameBytes <= len(rest) {
+		frameBytes = 0
+	}
+	c.input.frameBytes = frameBytes
+	return rest
+}
+
+func (c *Conn) afterDelivery() {
+	c.input.delivering = false
+	if c.offload.work != nil {
+		c.startOffload()
+	}
+}
+
+// keep copies input out of the scratch buffer.
+func (c *Conn) keep(rest []byte) {
+	in, budget := &c.input, c.loop.engine.budget
+	switch {
+	case len(rest) == 0:
+	case len(rest) <= allowanceBytes:
+		in.small = bufpool.Get(len(rest))
+		in.unread = append(in.small.B, rest...)
+	default:
+		granted, ok := budget.tryAcquire(max(len(rest), in.frameBytes))
+		if !ok {
+			granted = budget.overdraw(len(rest))
+		}
+		c.moveToRegion(rest, granted)
+	}
+}
+
+func (c *Conn) moveToRegion(unread []byte, granted lease) {
+	region, err := c.loop.engine.budget.spares.get(granted.sizeBytes)
+	if err != nil {
+		granted.release()
+		c.Close(err)
+		return
+	}
+	n := copy(region, unread)
+	c.dropInput()
+	c.input.unread, c.input.region, c.input.lease = region[:n], region, granted
+	c.watchClosely()
+}
+
+// queueForRegion gets memory for the unfinished frame, now or when its turn comes.
+func (c *Conn) queueForRegion() {
+	in, budget := &c.input, c.loop.engine.budget
+	if granted, ok := budget.tryAcquire(in.frameBytes); ok {
+		c.moveToRegion(in.unread, granted)
+		return
+	}
+	in.wait = budget.enqueue(in.frameBytes, c.NewTask(func() {
+		granted := in.wait.lease
+		in.wait = nil
+		if c.offload.running {
+			granted.release() // the input must not move; the next read asks again
+			return
+		}
+		c.moveToRegion(in.unread, granted)
+	}))
+}
+
+func (c *Conn) cancelWait() {
+	if c.input.wait != nil {
+		c.input.wait.cancel()
+		c.input.wait = nil
+	}
+}
+
+func (c *Conn) dropInput() {
+	in := &c.input
+	if in.small != nil {
+		bufpool.Put(in.small)
+	}
+	if in.region != nil {
+		c.loop.engine.budget.spares.put(in.region)
+		in.lease.release()
+	}
+	in.unread, in.small, in.region, in.lease = nil, nil, nil, lease{}
+}

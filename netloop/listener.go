@@ -1,0 +1,141 @@
+package netloop
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/panjf2000/gnet/v2/pkg/socket"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	acceptsPerEvent  = 64
+	acceptRetryDelay = 50 * time.Millisecond
+	// One descriptor in eight, and at least this many, are never given to
+	// clients, so that a flood of connections cannot stop a log from rolling.
+	minSpareDescriptors = 32
+)
+
+// Listener is a bound socket that is not being served yet. Clients that
+// connect before Engine.Serve wait in its backlog.
+type Listener struct {
+	fd   int
+	addr net.Addr
+}
+
+// Listen binds a "tcp" address.
+func Listen(network, address string) (*Listener, error) {
+	// Accepted sockets inherit these options.
+	fd, _, err := socket.TCPSocket(network, address, true, []socket.Option[int]{
+		{SetSockOpt: socket.SetReuseAddr, Opt: 1},
+		{SetSockOpt: socket.SetNoDelay, Opt: 1},
+		{SetSockOpt: setKeepAlive, Opt: 1},
+	}, nil)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %s: %w", address, err)
+	}
+	bound, err := unix.Getsockname(fd)
+	if err != nil {
+		return nil, errors.Join(os.NewSyscallError("getsockname", err), closeDescriptor(&fd))
+	}
+	return &Listener{fd: fd, addr: socket.SockaddrToTCPOrUnixAddr(bound)}, nil
+}
+
+func setKeepAlive(fd, value int) error {
+	return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, value))
+}
+
+// Addr returns the bound address.
+func (l *Listener) Addr() net.Addr { return l.addr }
+
+// Close closes a listener that was never served. The engine closes the others.
+func (l *Listener) Close() error { return closeDescriptor(&l.fd) }
+
+// Serve accepts connections from source until Shutdown. It calls open on each
+// connection's reactor to get its handler.
+func (e *Engine) Serve(source *Listener, open func(*Conn) Handler) (err error) {
+	l := e.loops[0]
+	l.call(func() {
+		if err = l.poller.watch(source.fd, interestNone, interestRead); err == nil {
+			accepting := &listener{Listener: source, loop: l, open: open}
+			accepting.retry = l.newTimer(accepting.resume)
+			l.listeners[source.fd] = accepting
+		}
+	})
+	return err
+}
+
+// listener is a Listener that is being served.
+type listener struct {
+	*Listener
+	loop  *loop
+	open  func(*Conn) Handler
+	retry *Timer
+}
+
+func (l *listener) accept() {
+	for range acceptsPerEvent {
+		fd, peer, err := socket.Accept(l.fd)
+		switch {
+		case err == nil:
+			l.admit(fd, socket.SockaddrToTCPOrUnixAddr(peer))
+		case errors.Is(err, unix.EAGAIN):
+			return
+		case !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ECONNABORTED):
+			l.pause(err)
+			return
+		}
+	}
+}
+
+// pause stops watching the socket, which stays readable and would spin the loop.
+func (l *listener) pause(cause error) {
+	l.loop.engine.logger.Warn("cannot accept connections for now", "listener", l.addr, "cause", cause)
+	if l.loop.poller.watch(l.fd, interestRead, interestNone) == nil {
+		l.retry.Reset(acceptRetryDelay)
+	}
+}
+
+func (l *listener) resume() {
+	if l.loop.poller.watch(l.fd, interestNone, interestRead) != nil {
+		l.retry.Reset(acceptRetryDelay)
+	}
+}
+
+func (l *listener) admit(fd int, peer net.Addr) {
+	e := l.loop.engine
+	if cause := e.refusal(fd); cause != nil {
+		e.logger.Warn("refused a connection", "peer", peer, "cause", cause)
+		_ = unix.Close(fd)
+		return
+	}
+	owner := e.quietestLoop()
+	owner.load.Add(1)
+	e.connections.Add(1)
+	e.open.Add(1)
+	owner.post(func() { owner.adopt(fd, peer, l.open) })
+}
+
+func (e *Engine) refusal(fd int) error {
+	if limit := e.options.MaxConnections; limit > 0 && e.Connections() >= limit {
+		return fmt.Errorf("the limit of %d connections is reached", limit)
+	}
+	// The kernel hands out the lowest free descriptor, so fd says how many are in use.
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && uint64(fd)+max(limit.Cur/8, minSpareDescriptors) >= limit.Cur {
+		return fmt.Errorf("too many open files: %d of %d descriptors are in use and the rest are kept for storage; raise the limit (ulimit -n)", fd, limit.Cur)
+	}
+	return nil
+}
+
+func (l *loop) closeListeners() {
+	for fd, accepting := range l.listeners {
+		accepting.retry.Stop()
+		_ = l.poller.watch(fd, interestRead, interestNone) // fails only if paused
+		_ = accepting.Close()
+	}
+	clear(l.listeners)
+}

@@ -1,0 +1,76 @@
+package netloop
+
+import (
+	"fmt"
+
+	"github.com/penstock-broker/penstock/zerocopy"
+)
+
+const (
+	// congestionBytes of unsent output is enough to make a write worth its
+	// cost; beyond it a handler should stop answering until it has gone.
+	congestionBytes = 64 << 10
+	// turnBytes is what one connection may send before others get their turn.
+	turnBytes = 2 << 20
+	// largeBacklogBytes is more memory than congestion and one ordinary answer take.
+	largeBacklogBytes = 256 << 10
+)
+
+type output struct {
+	queue zerocopy.Queue
+	// blocked is set while the rest of the queue waits for the socket.
+	blocked bool
+	// chargedBytes is the connection's part of budget.backlogBytes.
+	chargedBytes int
+}
+
+// Congested reports whether the handler should stop adding to Output for now.
+// When congestion ends, unconsumed input is offered again.
+func (c *Conn) Congested() bool {
+	return c.output.blocked || c.output.queue.PendingBytes() >= congestionBytes
+}
+
+func (c *Conn) flush() {
+	out := &c.output
+	wasCongested := c.Congested()
+	if out.queue.PendingBytes() > 0 {
+		n, err := out.queue.Drain(c.fd, turnBytes)
+		c.watch.movedBytes += n
+		if err != nil {
+			c.closeOnSocketError(err)
+		}
+	}
+	wasBlocked := out.blocked
+	out.blocked = out.queue.PendingBytes() > 0
+	if out.blocked || wasBlocked {
+		c.chargeBacklog(wasBlocked)
+	}
+	if wasCongested && !out.blocked && len(c.input.unread) > 0 {
+		c.reoffer = true
+		c.touch()
+	}
+}
+
+// chargeBacklog counts the memory that a slow reader holds against the budget.
+func (c *Conn) chargeBacklog(wasBlocked bool) {
+	out := &c.output
+	heldBytes := out.queue.MemoryBytes()
+	totalBytes := int(c.loop.engine.budget.backlogBytes.Add(int64(heldBytes - out.chargedBytes)))
+	out.chargedBytes = heldBytes
+	if wasBlocked {
+		return
+	}
+	// A large answer cannot wait for the watchdog: a burst of them would pass
+	// the budget many times over before it looked.
+	if heldBytes > largeBacklogBytes && totalBytes-heldBytes > maxBacklogBytes {
+		c.Close(fmt.Errorf("the peer has not read a %d-byte answer, and slow readers already hold %d bytes", heldBytes, totalBytes-heldBytes))
+		return
+	}
+	c.watchClosely()
+}
+
+func (c *Conn) discardOutput() {
+	c.output.queue.Discard()
+	c.loop.engine.budget.backlogBytes.Add(-int64(c.output.chargedBytes))
+	c.output.chargedBytes, c.output.blocked = 0, false
+}

@@ -1,0 +1,103 @@
+package zerocopy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxGather is how many buffers one system call takes: 1 MiB of full ones.
+const maxGather = 16
+
+// Drain sends queued data to a non-blocking socket until the queue is empty,
+// the socket is full or about limitBytes have gone, and returns how much it
+// sent. A full socket is not an error.
+func (q *Queue) Drain(socket, limitBytes int) (int, error) {
+	// sendfile cannot be told that more follows, so without the cork each
+	// header after a range would leave as a packet of its own.
+	if q.hasDataAfterFile() {
+		setCork(socket, 1)
+		defer setCork(socket, 0)
+	}
+	sentBytes := 0
+	for q.pendingBytes > 0 && sentBytes < limitBytes {
+		var n int
+		var err error
+		if q.items[q.head].buffer != nil {
+			n, err = q.sendBuffers(socket)
+		} else {
+			n, err = q.sendFile(socket, limitBytes-sentBytes)
+		}
+		switch {
+		case err == nil:
+			q.advance(n)
+			sentBytes += n
+		case errors.Is(err, unix.EAGAIN):
+			return sentBytes, nil
+		case !errors.Is(err, unix.EINTR):
+			return sentBytes, os.NewSyscallError("send", err)
+		}
+	}
+	return sentBytes, nil
+}
+
+func (q *Queue) hasDataAfterFile() bool {
+	for i := q.head; i < len(q.items)-1; i++ {
+		if q.items[i].buffer == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// setCork ignores failure: the cork only saves packets, and a Unix socket has none.
+func setCork(socket, value int) {
+	_ = unix.SetsockoptInt(socket, unix.IPPROTO_TCP, unix.TCP_CORK, value)
+}
+
+// sendBuffers sends the buffers at the head of the queue. The call cannot
+// block, so it is made raw, without telling the Go scheduler.
+func (q *Queue) sendBuffers(socket int) (int, error) {
+	var vectors [maxGather]unix.Iovec
+	count := 0
+	for _, it := range q.items[q.head:] {
+		if it.buffer == nil || count == maxGather {
+			break
+		}
+		vectors[count].Base = &it.buffer.B[it.start]
+		vectors[count].SetLen(int(it.end - it.start))
+		count++
+	}
+	flags := uintptr(unix.MSG_NOSIGNAL)
+	if q.head+count < len(q.items) {
+		flags |= unix.MSG_MORE
+	}
+
+	var n uintptr
+	var errno unix.Errno
+	if count == 1 {
+		n, _, errno = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(socket), uintptr(unsafe.Pointer(vectors[0].Base)), uintptr(vectors[0].Len), flags, 0, 0)
+	} else {
+		message := unix.Msghdr{Iov: &vectors[0]}
+		message.SetIovlen(count)
+		n, _, errno = unix.RawSyscall(unix.SYS_SENDMSG, uintptr(socket), uintptr(unsafe.Pointer(&message)), flags)
+	}
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+func (q *Queue) sendFile(socket, limitBytes int) (int, error) {
+	first := &q.items[q.head]
+	position := first.start
+	n, err := unix.Sendfile(socket, first.file.Fd(), &position, min(int(first.end-first.start), limitBytes))
+	if err == nil && n == 0 {
+		err = fmt.Errorf("the file ends at byte %d, inside a queued range: %w", first.start, io.ErrUnexpectedEOF)
+	}
+	return n, err
+}
