@@ -1,0 +1,69 @@
+package group
+
+import (
+	"sync/atomic"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
+
+// defaultMemoryBytes holds a million committed offsets, or 100,000 groups.
+const defaultMemoryBytes = 256 << 20
+
+// What each thing costs beside its strings and bytes: its struct, its timer,
+// and its slots in maps that may be half empty. A test holds these against the
+// real heap.
+const (
+	groupOverheadBytes    = 1536 // with the first eight slots of its offsets
+	memberOverheadBytes   = 1024 // with the first eight slots of three tables
+	protocolOverheadBytes = 128
+	pendingOverheadBytes  = 384
+	offsetOverheadBytes   = 224
+)
+
+// memory is the ceiling that all machines of a coordinator share. Each checks
+// and then charges under its own lock, so together they can pass the limit by
+// one request each. What is already in the log is always loaded.
+type memory struct {
+	limitBytes int64
+	usedBytes  atomic.Int64
+}
+
+// admit refuses growth past the ceiling. What needs no more room is always
+// admitted, so established groups carry on while newcomers are turned away.
+func (m *machine) admit(groupID string, growthBytes int) error {
+	if growthBytes <= 0 || m.memory.usedBytes.Load()+int64(growthBytes) <= m.memory.limitBytes {
+		return nil
+	}
+	err := errcode.New(errcode.CoordinatorNotAvailable,
+		"no room for %d more bytes: groups, members and offsets are limited to %d bytes of memory",
+		growthBytes, m.memory.limitBytes)
+	m.notify(groupID, "refused a request: %v", err)
+	return err
+}
+
+func (m *machine) charge(bytes int) {
+	m.usedBytes += int64(bytes)
+	m.memory.usedBytes.Add(int64(bytes))
+}
+
+// discard gives back the memory of a machine that will not be used again.
+func (m *machine) discard() { m.charge(-int(m.usedBytes)) }
+
+func groupBytes(id string) int { return groupOverheadBytes + len(id) }
+
+func pendingBytes(memberID string) int { return pendingOverheadBytes + len(memberID) }
+
+func offsetBytes(topic, metadata string) int {
+	return offsetOverheadBytes + len(topic) + len(metadata)
+}
+
+func (p *profile) sizeBytes() int {
+	size := memberOverheadBytes + len(p.MemberID) + len(p.clientID) + len(p.clientHost)
+	if p.InstanceID != nil {
+		size += len(*p.InstanceID)
+	}
+	for _, protocol := range p.protocols {
+		size += protocolOverheadBytes + len(protocol.Name) + len(protocol.Metadata)
+	}
+	return size
+}

@@ -1,0 +1,37 @@
+package group
+
+import "maps"
+
+// table is a map that gives memory back. A Go map keeps the room of its
+// largest size, so a client could fill and drain one group after another and
+// hold ever more memory that the ceiling does not see.
+type table[K comparable, V any] struct {
+	entries map[K]V
+	peak    int
+}
+
+func (t *table[K, V]) size() int { return len(t.entries) }
+
+func (t *table[K, V]) get(key K) V { return t.entries[key] }
+
+func (t *table[K, V]) put(key K, value V) {
+	if t.entries == nil {
+		t.entries = map[K]V{}
+	}
+	t.entries[key] = value
+	t.peak = max(t.peak, len(t.entries))
+}
+
+func (t *table[K, V]) remove(key K) {
+	delete(t.entries, key)
+	switch size := len(t.entries); {
+	case size == 0:
+		*t = table[K, V]{}
+	case worthShrinking(size, t.peak):
+		smaller := make(map[K]V, size)
+		maps.Copy(smaller, t.entries)
+		*t = table[K, V]{smaller, size}
+	}
+}
+
+func worthShrinking(size, room int) bool { return room > 8 && size < room/4 }
