@@ -1,0 +1,130 @@
+package bare
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/penstock-broker/penstock/internal/bench/rawio"
+)
+
+type peer struct {
+	socket  rawio.Socket
+	store   *os.File
+	frames  frameCounter
+	owed    int  // answers not yet begun
+	blocked bool // watched for room to write, and not read meanwhile
+
+	// What is left of the answers begun, in the order of sending.
+	head               []byte
+	rangePositionBytes int64
+	rangeBytes         int
+	tail               []byte
+}
+
+func (p *peer) close() {
+	_ = p.socket.Close()
+	_ = p.store.Close()
+}
+
+func hungUp(err error) bool {
+	return err != nil && (errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE))
+}
+
+func (s *Server) serve(p *peer) error {
+	if !p.blocked {
+		if err := s.receive(p); err != nil {
+			return err
+		}
+	}
+	blocked, err := s.answer(p)
+	if err != nil || blocked == p.blocked {
+		return err
+	}
+	p.blocked = blocked
+	if blocked {
+		return s.poller.Watch(p.socket, int(p.socket), unix.EPOLLOUT)
+	}
+	return s.poller.Watch(p.socket, int(p.socket), unix.EPOLLIN)
+}
+
+func (s *Server) receive(p *peer) error {
+	n, err := p.socket.Read(s.buffer)
+	if err != nil {
+		return err
+	}
+	if p.store != nil {
+		if err := rawio.WriteFile(p.store.Fd(), s.buffer[:n]); err != nil {
+			return fmt.Errorf("write %s: %w", p.store.Name(), err)
+		}
+	}
+	p.owed += p.frames.count(s.buffer[:n])
+	return nil
+}
+
+// answer sends until nothing is owed or the socket is full.
+func (s *Server) answer(p *peer) (blocked bool, err error) {
+	for {
+		var n int
+		switch {
+		case len(p.head) > 0:
+			n, err = p.socket.Write(p.head, p.rangeBytes > 0)
+			p.head = p.head[n:]
+		case p.rangeBytes > 0:
+			n, err = p.socket.SendFile(s.source.Fd(), p.rangePositionBytes, p.rangeBytes)
+			p.rangePositionBytes += int64(n)
+			p.rangeBytes -= n
+		case len(p.tail) > 0:
+			n, err = p.socket.Write(p.tail, false)
+			p.tail = p.tail[n:]
+		case p.owed > 0:
+			s.beginAnswers(p)
+			continue
+		default:
+			return false, nil
+		}
+		if n == 0 {
+			return true, err
+		}
+	}
+}
+
+func (s *Server) beginAnswers(p *peer) {
+	count := min(p.owed, answersPerWrite)
+	if s.source != nil {
+		count = 1
+		p.rangePositionBytes, p.rangeBytes, p.tail = s.nextRangeBytes, s.spec.RangeBytes, s.spec.Tail
+		s.nextRangeBytes = (s.nextRangeBytes + int64(s.spec.RangeBytes)) % s.sourceBytes
+	}
+	p.head = s.answers[:count*len(s.spec.Answer)]
+	p.owed -= count
+}
+
+// frameCounter follows a stream of frames, each a big-endian 32-bit length and that many bytes, without keeping any.
+type frameCounter struct {
+	lengthBytesSeen int
+	remainingBytes  int // of the frame's body, once all four bytes of its length are seen
+}
+
+// count returns how many frames end within the next bytes of the stream.
+func (f *frameCounter) count(data []byte) (frames int) {
+	for len(data) > 0 {
+		if f.lengthBytesSeen < 4 {
+			f.remainingBytes = f.remainingBytes<<8 | int(data[0])
+			f.lengthBytesSeen++
+			data = data[1:]
+		} else {
+			skipped := min(f.remainingBytes, len(data))
+			f.remainingBytes -= skipped
+			data = data[skipped:]
+		}
+		if f.lengthBytesSeen == 4 && f.remainingBytes == 0 {
+			f.lengthBytesSeen = 0
+			frames++
+		}
+	}
+	return frames
+}
