@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/bench/load"
+	"github.com/penstock-broker/penstock/internal/bench/report"
+)
+
+// An entrant is a column of the results.
+type entrant struct {
+	name string
+	// prepare does what may use every core, such as compiling. It starts no server.
+	prepare func(ctx context.Context, v *venue) (contender, error)
+}
+
+// A venue is where contenders run.
+type venue struct {
+	*options
+	dataDir string   // temporary, shared by all contenders
+	pin     []string // goes before a server's command line
+}
+
+// A contender is a server under measurement. It uses no CPU except from the making of a stage to its clearing.
+type contender interface {
+	// stageProduce offers an empty topic. A broker always stores what it gets; the bare server only if asked.
+	stageProduce(ctx context.Context, w *load.Workload, store bool) (*stage, error)
+	// stageFetch offers a topic that holds about sizeBytes.
+	stageFetch(ctx context.Context, w *load.Workload, sizeBytes int64) (*stage, error)
+	// facts are its version and setup.
+	facts() []report.Fact
+	// compilesItself reports whether it gets faster with use, as a JVM does.
+	compilesItself() bool
+	// close ends its processes, also those of a stage that a failure left standing.
+	close()
+}
+
+// A stage is a server that is ready for one run.
+type stage struct {
+	load.Endpoint
+	pid        int
+	dataDir    string
+	deferral   time.Duration // how long after its last answer the server may still work on the run
+	endOffsets []int64       // of a stage for fetching
+	// verify, if set, checks that the server holds what it acknowledged.
+	verify func(context.Context, load.Result) error
+	// clear deletes the data and leaves the contender idle.
+	clear func(context.Context) error
+}

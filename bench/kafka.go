@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/penstock-broker/penstock/internal/bench/report"
+	"github.com/penstock-broker/penstock/internal/harness"
+)
+
+const kafkaName = "Kafka"
+
+var kafkaEntrant = entrant{name: kafkaName, prepare: prepareKafka}
+
+// jvmFlags give Kafka its usual heap and the collector that suits one core.
+func jvmFlags() []string {
+	return []string{"-Xms1g", "-Xmx1g", "-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"}
+}
+
+func kafkaSettings() map[string]string {
+	return map[string]string{
+		// More threads on one core only add switches between them.
+		"num.network.threads": "1",
+		"num.io.threads":      "1",
+		// Let the kernel size socket buffers, as it does for the other contenders.
+		"socket.send.buffer.bytes":    "-1",
+		"socket.receive.buffer.bytes": "-1",
+		// The controller must not fence the broker for the time it spent stopped.
+		"broker.session.timeout.ms": "3600000",
+		// Remove a deleted topic's files before the next run.
+		"log.initial.task.delay.ms":   "0",
+		"log.segment.delete.delay.ms": "100",
+	}
+}
+
+func prepareKafka(ctx context.Context, v *venue) (contender, error) {
+	if _, err := harness.KafkaClasspath(ctx); err != nil {
+		return nil, err
+	}
+	javaVersion, _, err := harness.Run(ctx, harness.Command(harness.Java(), "--version"))
+	if err != nil {
+		return nil, err
+	}
+	javaVersion, _, _ = strings.Cut(javaVersion, "\n")
+	return &broker{
+		parentDir: v.dataDir,
+		jit:       true,
+		setup: []report.Fact{
+			{Name: kafkaName, Value: harness.KafkaVersion + " on " + javaVersion + " with `" + strings.Join(v.jvmFlags, " ") + "`"},
+			{Name: "Kafka's settings", Value: "`" + strings.Join(assignments(v.kafkaSettings), " ") + "`"},
+		},
+		launch: func(ctx context.Context, dataDir string) (*harness.Process, error) {
+			return harness.StartKafka(ctx, harness.KafkaOptions{
+				DataDir: dataDir, Settings: v.kafkaSettings, JVMFlags: v.jvmFlags, Wrapper: v.pin,
+			})
+		},
+	}, nil
+}
+
+func assignments(settings map[string]string) []string {
+	var pairs []string
+	for key, value := range settings {
+		pairs = append(pairs, key+"="+value)
+	}
+	slices.Sort(pairs)
+	return pairs
+}

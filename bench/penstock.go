@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"debug/buildinfo"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/bench/report"
+	"github.com/penstock-broker/penstock/internal/harness"
+)
+
+const (
+	penstockName = "Penstock"
+
+	// penstockDeferral covers one more turn of Penstock's background sync, which runs about once a second.
+	penstockDeferral = 1200 * time.Millisecond
+)
+
+var penstockEntrant = entrant{name: penstockName, prepare: preparePenstock}
+
+func preparePenstock(ctx context.Context, v *venue) (contender, error) {
+	binary := v.penstockBinary
+	if binary == "" {
+		var err error
+		if binary, err = harness.BuildPenstock(ctx); err != nil {
+			return nil, err
+		}
+	}
+	build, err := describeBuild(binary)
+	if err != nil {
+		return nil, err
+	}
+	changes := strings.Join(slices.Concat(assignments(v.penstockSettings), v.penstockArgs), " ")
+	if changes == "" {
+		changes = "default settings"
+	}
+	return &broker{
+		parentDir: v.dataDir,
+		deferral:  penstockDeferral,
+		setup:     []report.Fact{{Name: penstockName, Value: build + ", " + changes}},
+		launch: func(ctx context.Context, dataDir string) (*harness.Process, error) {
+			return harness.StartPenstock(ctx, harness.PenstockOptions{
+				Binary: binary, DataDir: dataDir, Settings: v.penstockSettings, Args: v.penstockArgs, Wrapper: v.pin,
+			})
+		},
+	}, nil
+}
+
+func describeBuild(binary string) (string, error) {
+	info, err := buildinfo.ReadFile(binary)
+	if err != nil {
+		return "", err
+	}
+	revision, modified := "unknown", ""
+	for _, setting := range info.Settings {
+		switch {
+		case setting.Key == "vcs.revision":
+			revision = setting.Value
+		case setting.Key == "vcs.modified" && setting.Value == "true":
+			modified = " with changes"
+		}
+	}
+	return fmt.Sprintf("commit %.10s%s, %s", revision, modified, info.GoVersion), nil
+}
