@@ -1,0 +1,205 @@
+package segment
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/mmap"
+)
+
+// A survey is what a log's directory says before any batch is read. It decides what is damage and what a crash
+// explains, for recovery and for Verify alike, and changes nothing.
+type survey struct {
+	checkpoints
+	segments   []*segment
+	expired    []*segment // below the log's start: retention did not get to remove them
+	footers    []*footer  // by segment; nil where there is none
+	lastSealed int        // the last segment with a footer, or -1
+}
+
+func takeSurvey(dir string) (*survey, error) {
+	// The checkpoints come first, so that beside a running broker they promise no more than the listing holds.
+	all, err := readCheckpoints(dir)
+	if err != nil {
+		return nil, err
+	}
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	v := &survey{checkpoints: all, lastSealed: -1}
+	indexed := map[int64]bool{}
+	for _, file := range files {
+		if baseOffset, ok := parseName(file.Name(), logSuffix); ok {
+			v.segments = append(v.segments, newSegment(dir, baseOffset))
+		} else if baseOffset, ok := parseName(file.Name(), indexSuffix); ok {
+			indexed[baseOffset] = true
+		}
+	}
+	for len(v.segments) > 1 && v.segments[1].baseOffset <= v.latest.startOffset {
+		v.expired, v.segments = append(v.expired, v.segments[0]), v.segments[1:]
+	}
+	v.footers = make([]*footer, len(v.segments))
+	for i, s := range v.segments {
+		if !indexed[s.baseOffset] {
+			continue
+		}
+		if v.footers[i], err = s.readFooter(); err != nil {
+			return nil, err
+		}
+		if v.footers[i] != nil {
+			v.lastSealed = i
+		}
+	}
+	return v, nil
+}
+
+// checkPointExists reports a recovery point whose segment is gone, unless retention can have taken it.
+func (v *survey) checkPointExists(dir string) error {
+	point := v.latest.point
+	if point.offset() == 0 || len(v.segments) > 0 && point.offset() <= v.segments[0].baseOffset {
+		return nil
+	}
+	for _, s := range v.segments {
+		if s.baseOffset == point.baseOffset {
+			return nil
+		}
+	}
+	return newSegment(dir, point.baseOffset).damagedAt(0, "the file is missing, but the log was synced up to offset %d", point.offset())
+}
+
+func (v *survey) isLast(i int) bool { return i == len(v.segments)-1 }
+
+// trustedFooter returns segment i's footer if the files around it agree with it, and nil if the segment must be scanned.
+func (v *survey) trustedFooter(i int, fileBytes int64) (*footer, error) {
+	s, seal := v.segments[i], v.footers[i]
+	switch {
+	case seal == nil:
+		return nil, nil
+	case fileBytes != seal.end.positionBytes():
+		return nil, nil
+	case !v.isLast(i) && v.segments[i+1].baseOffset == seal.nextBaseOffset:
+		return seal, nil
+	case v.known && (v.isLast(i) || v.segments[i+1].baseOffset > seal.nextBaseOffset):
+		return nil, newSegment(s.dir, seal.nextBaseOffset).damagedAt(0, "the file is missing")
+	}
+	return nil, nil
+}
+
+// syncedBytes returns how much of segment i is known to have been synced, as far as that is known in bytes.
+func (v *survey) syncedBytes(i int) int64 {
+	if seal := v.footers[i]; seal != nil {
+		return seal.end.positionBytes()
+	}
+	if v.segments[i].baseOffset == v.latest.point.baseOffset {
+		return v.latest.point.at.positionBytes()
+	}
+	return 0
+}
+
+// An ending is what follows a segment's last good batch.
+type ending int
+
+const (
+	endsClean ending = iota // nothing, or reserved space, or bytes that the next segment shows to be no part of the log
+	endsInGap               // nothing, but the next segment starts later: what a repair leaves
+	endsTorn                // an unsynced write that a crash cut short; the log ends here
+)
+
+// judge explains why the scan of segment i stopped at end with scanErr, or returns the damage.
+func (v *survey) judge(i int, data *mmap.File, end boundary, fileBytes int64, scanErr error) (ending, error) {
+	if scanErr != nil && asDamage(scanErr) == nil {
+		return 0, scanErr
+	}
+	s, damage := v.segments[i], scanErr
+	if damage == nil {
+		damage = s.damagedAt(end, "the file ends at offset %d, short of what was written to it", s.offsetAt(end))
+	}
+	if end.positionBytes() < v.syncedBytes(i) {
+		return 0, damage
+	}
+	if v.isLast(i) {
+		return v.judgeTail(s, data, end, fileBytes, damage)
+	}
+	nextBaseOffset := v.segments[i+1].baseOffset
+	switch {
+	case s.offsetAt(end) == nextBaseOffset:
+		return endsClean, nil
+	case s.offsetAt(end) > nextBaseOffset:
+		return 0, v.segments[i+1].damagedAt(0, "the segment before it runs on to offset %d", s.offsetAt(end))
+	case !v.known && scanErr == nil:
+		return endsInGap, nil
+	case !v.known || i <= v.lastSealed || s.baseOffset < v.latest.point.baseOffset:
+		return 0, damage
+	}
+	return endsTorn, nil
+}
+
+func (v *survey) judgeTail(s *segment, data *mmap.File, end boundary, fileBytes int64, damage error) (ending, error) {
+	blank, err := zeroFrom(data, end.positionBytes(), fileBytes)
+	if err != nil || blank {
+		return endsClean, err
+	}
+	if v.known {
+		return endsTorn, nil // unsynced pages reach the disk in any order, so good batches may follow
+	}
+	follows, err := s.batchFollows(data, end, fileBytes)
+	if err == nil && follows {
+		err = damage
+	}
+	return endsTorn, err
+}
+
+// scanLimit is the limit for scanning a file whose end is not known.
+func scanLimit(fileBytes int64) boundary { return makeBoundary(maxSpan, min(fileBytes, maxSpan)) }
+
+func allZero(p []byte) bool { return bytes.Count(p, []byte{0}) == len(p) }
+
+// zeroFrom reports whether a file holds only zeros from a position on.
+func zeroFrom(data *mmap.File, positionBytes, fileBytes int64) (bool, error) {
+	if positionBytes >= fileBytes {
+		return true, nil
+	}
+	buffer := buffers.Get().(*[bufferBytes]byte)
+	defer buffers.Put(buffer)
+	for readBytes := int64(4 << 10); ; readBytes = min(2*readBytes, maxScanBytes) {
+		next, found := data.NextData(positionBytes)
+		if !found || next >= fileBytes {
+			return true, nil
+		}
+		piece := buffer[:min(readBytes, fileBytes-next)]
+		clear(piece) // a running broker may trim the file meanwhile
+		if err := data.Read(piece, next); err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return false, err
+		}
+		if !allZero(piece) {
+			return false, nil
+		}
+		positionBytes = next + int64(len(piece))
+	}
+}
+
+// batchFollows reports whether a valid batch with later offsets starts anywhere after a boundary.
+func (s *segment) batchFollows(data *mmap.File, after boundary, fileBytes int64) (bool, error) {
+	buffer := buffers.Get().(*[bufferBytes]byte)
+	defer buffers.Put(buffer)
+	limit := scanLimit(fileBytes)
+	reader := scanner{data: data, limitBytes: limit.positionBytes(), buffer: buffer[:], readBytes: maxScanBytes}
+	for position := after.positionBytes() + 1; position+batch.HeaderBytes <= limit.positionBytes(); position++ {
+		header, err := reader.bytesAt(position, batch.HeaderBytes)
+		if err != nil {
+			return false, err
+		}
+		relativeOffset := batch.Batch(header).BaseOffset() - s.baseOffset
+		if batch.Batch(header).Magic() != 2 || relativeOffset <= after.relativeOffset() || relativeOffset > maxSpan {
+			continue
+		}
+		if _, _, err := s.readBatch(&reader, makeBoundary(relativeOffset, position), limit); asDamage(err) == nil {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
