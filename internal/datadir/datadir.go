@@ -162,34 +162,6 @@ func (d *Dir) Close() error {
 	return errors.Join(unix.Flock(int(d.lock.Fd()), unix.LOCK_UN), d.lock.Close())
 }
 
-// makeDurably creates path and its missing parents so that they survive a power cut.
-func makeDurably(path string) error {
-	if info, err := os.Stat(path); err == nil {
-		if !info.IsDir() {
-			return unix.ENOTDIR
-		}
-		return nil
-	}
-	parent := filepath.Dir(path)
-	if err := makeDurably(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return Sync(parent)
-}
-
-// Sync makes the entries of the directory at path durable.
-func Sync(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
-}
-
 func unwritable(err error) error { return fmt.Errorf("is not writable: %w", cause(err)) }
 
 // cause drops the operation and path from err, since the message already names the directory.

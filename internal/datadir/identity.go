@@ -1,7 +1,6 @@
 package datadir
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
@@ -58,23 +57,10 @@ func readIdentity(dir string) (*identity, error) {
 	return &id, nil
 }
 
-// write stores the identity so that a crash leaves either all of it or none.
 func (id *identity) write(dir string) error {
 	text, err := json.MarshalIndent(id, "", "  ")
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(dir, identityName)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(append(text, '\n'))
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return Sync(dir)
+	return WriteFile(filepath.Join(dir, identityName), append(text, '\n'))
 }

@@ -1,0 +1,153 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+)
+
+// A raft entry and the state in a snapshot are both a sealed JSON array of records:
+//
+//	CRC-32C of the rest (4 bytes, big endian) | version (1 byte) | JSON
+//
+// The format is kept for ever. It grows by new records and new fields, and a
+// reader refuses those that it does not know rather than apply half of a change.
+const (
+	recordVersion = 1
+	checksumBytes = 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// record is one decision of the controller. Exactly one field is set.
+// Applying a record again does no harm, so one of unknown fate can be resent.
+type record struct {
+	BrokerStarted       *brokerRecord `json:"broker_started,omitempty"`
+	TopicCreated        *topicRecord  `json:"topic_created,omitempty"`
+	TopicDeleted        *storedID     `json:"topic_deleted,omitempty"`
+	ProducerIDsReserved *int64        `json:"producer_ids_reserved_below,omitempty"`
+}
+
+type brokerRecord struct {
+	ClusterID string `json:"cluster_id"`
+	ID        int32  `json:"id"`
+	Host      string `json:"host"`
+	Port      int32  `json:"port"`
+	Rack      string `json:"rack,omitempty"`
+}
+
+type topicRecord struct {
+	Name       string            `json:"name"`
+	ID         storedID          `json:"id"`
+	Overrides  map[string]string `json:"overrides,omitempty"`
+	Partitions []partitionRun    `json:"partitions"`
+}
+
+// partitionRun stands for Count partitions in a row that are alike.
+type partitionRun struct {
+	Count       int     `json:"count"`
+	Leader      int32   `json:"leader"`
+	LeaderEpoch int32   `json:"leader_epoch"`
+	Replicas    []int32 `json:"replicas"`
+	ISR         []int32 `json:"isr"`
+}
+
+// storedID is a topic id in the base64 form that Kafka's tools print.
+type storedID TopicID
+
+func (id storedID) MarshalText() ([]byte, error) {
+	return base64.RawURLEncoding.AppendEncode(nil, id[:]), nil
+}
+
+func (id *storedID) UnmarshalText(text []byte) error {
+	raw, err := base64.RawURLEncoding.AppendDecode(nil, text)
+	if err != nil || len(raw) != len(id) {
+		return fmt.Errorf("%q is not a topic id", text)
+	}
+	copy(id[:], raw)
+	return nil
+}
+
+func brokerStarted(clusterID string, b Broker) record {
+	return record{BrokerStarted: &brokerRecord{ClusterID: clusterID, ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack}}
+}
+
+func topicCreated(t *Topic) record {
+	var runs []partitionRun
+	for i, p := range t.Partitions {
+		if i == 0 || !alike(p, t.Partitions[i-1]) {
+			runs = append(runs, partitionRun{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR})
+		}
+		runs[len(runs)-1].Count++
+	}
+	return record{TopicCreated: &topicRecord{Name: t.Name, ID: t.ID, Overrides: t.Overrides, Partitions: runs}}
+}
+
+func alike(a, b Partition) bool {
+	return a.Leader == b.Leader && a.LeaderEpoch == b.LeaderEpoch &&
+		slices.Equal(a.Replicas, b.Replicas) && slices.Equal(a.ISR, b.ISR)
+}
+
+func (r *topicRecord) partitions() []Partition {
+	var all []Partition
+	for _, run := range r.Partitions {
+		p := Partition{Leader: run.Leader, LeaderEpoch: run.LeaderEpoch, Replicas: run.Replicas, ISR: run.ISR}
+		all = append(all, slices.Repeat([]Partition{p}, run.Count)...)
+	}
+	return all
+}
+
+// encodeRecords seals records from the front until it has about targetBytes,
+// and returns how many it took: at least one, if there are any.
+func encodeRecords(records []record, targetBytes int) (sealed []byte, count int, err error) {
+	text := []byte{'['}
+	for ; count < len(records) && (count == 0 || len(text) < targetBytes); count++ {
+		one, err := json.Marshal(records[count])
+		if err != nil {
+			return nil, 0, err
+		}
+		if count > 0 {
+			text = append(text, ',')
+		}
+		text = append(text, one...)
+	}
+	return seal(append(text, ']')), count, nil
+}
+
+func decodeRecords(sealed []byte) ([]record, error) {
+	text, err := unseal(sealed)
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	var records []record
+	if err := decoder.Decode(&records); err != nil {
+		return nil, fmt.Errorf("it needs a newer Penstock: %w", err)
+	}
+	return records, nil
+}
+
+// seal adds a checksum because bbolt has none on its data, and a flipped bit
+// in a topic's name or id would have the broker delete that topic's partitions.
+func seal(content []byte) []byte {
+	sealed := make([]byte, checksumBytes, checksumBytes+1+len(content))
+	sealed = append(append(sealed, recordVersion), content...)
+	binary.BigEndian.PutUint32(sealed, crc32.Checksum(sealed[checksumBytes:], castagnoli))
+	return sealed
+}
+
+func unseal(sealed []byte) ([]byte, error) {
+	if len(sealed) <= checksumBytes || binary.BigEndian.Uint32(sealed) != crc32.Checksum(sealed[checksumBytes:], castagnoli) {
+		return nil, errors.New("it is damaged: its checksum does not match")
+	}
+	if version := sealed[checksumBytes]; version != recordVersion {
+		return nil, fmt.Errorf("it needs a newer Penstock: its version is %d, not %d", version, recordVersion)
+	}
+	return sealed[checksumBytes+1:], nil
+}

@@ -1,0 +1,140 @@
+package cluster
+
+import (
+	"bytes"
+	"errors"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// reserveBytes is kept allocated past the end of the store, so that starting
+	// and deleting topics still work on a full disk. bbolt copies a leaf of up
+	// to four entries to change it, which is under 600 KiB; the rest is room
+	// for thousands of starts and tens of thousands of deletions.
+	reserveBytes = 2 << 20
+	// minFreeBytes is the free space below which the disk counts as full.
+	minFreeBytes = 256 << 10
+
+	voteRetryInterval = 250 * time.Millisecond
+)
+
+// store is raft's log and its record of terms and votes, in one bbolt file.
+type store struct {
+	*raftboltdb.BoltStore
+	file   *os.File // the same file, for reserving space
+	logger *slog.Logger
+
+	closing <-chan struct{}
+	// abandoned is set once a term or vote has been dropped. No entry may be stored after that.
+	abandoned atomic.Bool
+	// voteFailure is why the term or vote cannot be stored, while that lasts.
+	voteFailure atomic.Pointer[error]
+}
+
+func openStore(path string, logger *slog.Logger, closing <-chan struct{}) (*store, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	s := &store{file: file, logger: logger, closing: closing}
+	_ = s.topUpReserve(0) // on a full disk, the start lives on what is left of it
+	// The data directory's lock already keeps other brokers out, so there is nobody to wait for.
+	options := &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistArrayType}
+	s.BoltStore, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options, MsgpackUseNewTimeFormat: true})
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// topUpReserve allocates the file and the reserve past its end, with extraBytes to spare.
+func (s *store) topUpReserve(extraBytes int) error {
+	info, err := s.file.Stat()
+	if err != nil {
+		return err
+	}
+	for {
+		err = unix.Fallocate(int(s.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, info.Size()+reserveBytes+int64(extraBytes))
+		if errors.Is(err, unix.EOPNOTSUPP) {
+			return nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// requireRoom fails unless an entry can be stored with the reserve left whole
+// and the disk is not full.
+func (s *store) requireRoom(entryBytes int) error {
+	if err := s.topUpReserve(entryBytes); err != nil {
+		return err
+	}
+	var disk unix.Statfs_t
+	if err := unix.Fstatfs(int(s.file.Fd()), &disk); err != nil {
+		return err
+	}
+	// Some file systems report no size at all.
+	if disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < minFreeBytes {
+		return unix.ENOSPC
+	}
+	return nil
+}
+
+func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
+func (s *store) StoreLogs(entries []*raft.Log) error {
+	if s.abandoned.Load() {
+		return raft.ErrRaftShutdown
+	}
+	return s.BoltStore.StoreLogs(entries)
+}
+
+// Set skips a value that is already stored, as SetUint64 does. That saves four syncs at each start.
+func (s *store) Set(key, value []byte) error {
+	if old, err := s.Get(key); err != nil || !bytes.Equal(old, value) {
+		s.insist(func() error { return s.BoltStore.Set(key, value) })
+	}
+	return nil
+}
+
+func (s *store) SetUint64(key []byte, value uint64) error {
+	// A missing key reads as 0, here as in raft.
+	if old, _ := s.GetUint64(key); old != value {
+		s.insist(func() error { return s.BoltStore.SetUint64(key, value) })
+	}
+	return nil
+}
+
+// insist repeats write until it succeeds or the cluster closes, because raft
+// panics when a term cannot be stored. Raft stands still meanwhile; the image
+// is still served.
+func (s *store) insist(write func() error) {
+	defer s.voteFailure.Store(nil)
+	for {
+		err := write()
+		if err == nil {
+			return
+		}
+		if s.voteFailure.Swap(&err) == nil {
+			s.logger.Error("cannot write metadata; topics cannot be changed until this clears", "error", err)
+		}
+		select {
+		case <-time.After(voteRetryInterval):
+		case <-s.closing:
+			s.abandoned.Store(true)
+			return
+		}
+	}
+}
+
+func (s *store) Close() error { return errors.Join(s.BoltStore.Close(), s.file.Close()) }
