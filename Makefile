@@ -6,7 +6,7 @@ FUZZTIME ?= 10s
 
 # Every package but those that only drive other processes: the race detector
 # cannot see into a child.
-RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e /bench)
+RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$')
 
 .DEFAULT_GOAL := help
 .PHONY: help build run test race lint interop fuzz bench

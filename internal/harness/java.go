@@ -59,9 +59,10 @@ func Java() string {
 	return java
 }
 
-// LightJVMFlags trade peak speed for a quick start and little memory.
+// LightJVMFlags trade peak speed for a quick start and little memory, and make
+// text independent of the locale.
 func LightJVMFlags() []string {
-	return []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
+	return []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"}
 }
 
 // KafkaTool returns the command line that runs one of Kafka's main classes, as
