@@ -1,6 +1,7 @@
 package group
 
 import (
+	"log/slog"
 	"slices"
 	"time"
 )
@@ -11,7 +12,7 @@ func (g *classicGroup) rebalance(reason string) {
 		g.completeJoinIfAllJoined()
 		return
 	}
-	g.m.notify(g.id, "rebalancing after generation %d: %s", g.generation, reason)
+	g.m.notify(slog.LevelInfo, "group is rebalancing", "group", g.id, "generation", g.generation, "reason", reason)
 	if g.state == CompletingRebalance {
 		g.answerSyncs(errRebalancing)
 	}
@@ -60,7 +61,7 @@ func (g *classicGroup) completeJoin() {
 	g.m.timers.cancel(&g.deadline)
 	for _, mb := range g.oldestFirst() {
 		if mb.join == 0 && mb.InstanceID == nil {
-			g.m.notify(g.id, "removed member %s, which did not join within the rebalance timeout", mb.MemberID)
+			g.m.notify(slog.LevelInfo, "member did not join within the rebalance timeout", "group", g.id, "member", mb.MemberID)
 			g.remove(mb)
 		}
 	}

@@ -65,16 +65,16 @@ func (g *classicGroup) expireAfter(mb *member, timeout time.Duration) {
 func (m *machine) leave(groupID string, leavers []Identity) []error {
 	errs := make([]error, len(leavers))
 	g := m.groups.get(groupID)
-	reason := ""
+	anyLeft := false
 	for i, who := range leavers {
 		if g == nil {
 			errs[i] = unknownMember(who.MemberID)
 		} else if errs[i] = g.classic.dismiss(who); errs[i] == nil {
-			reason = "a member left"
+			anyLeft = true
 		}
 	}
-	if reason != "" && g.classic.state != Empty {
-		g.classic.rebalance(reason)
+	if anyLeft && g.classic.state != Empty {
+		g.classic.rebalance("a member left")
 	}
 	return errs
 }

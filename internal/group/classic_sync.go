@@ -1,6 +1,10 @@
 package group
 
-import "github.com/penstock-broker/penstock/internal/errcode"
+import (
+	"log/slog"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
 
 // sync answers with a SyncResult once the leader's assignment is stored.
 func (m *machine) sync(to ticket, request *SyncRequest) {
@@ -49,10 +53,11 @@ func (g *classicGroup) storeAssignments(assignments map[string][]byte) {
 			g.setAssignment(mb, assignments[id])
 		}
 		g.enter(Stable)
-		g.m.notify(g.id, "generation %d is stable with %d members", g.generation, g.members.size())
+		g.m.notify(slog.LevelInfo, "group is stable", "group", g.id, "generation", g.generation, "members", g.members.size())
 		g.answerSyncs(nil)
 	}
 	assigned := g.record()
+	assigned.value.CurrentStateTimestamp = g.m.now.UnixMilli()
 	growthBytes := 0
 	for i := range assigned.value.Members {
 		stored := &assigned.value.Members[i]

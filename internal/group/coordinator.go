@@ -12,21 +12,14 @@ import (
 	"sync"
 	"unicode/utf16"
 
-	"golang.org/x/time/rate"
-
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/ratelog"
 )
 
 // OffsetsTopic is the topic that holds groups and their offsets.
 const OffsetsTopic = "__consumer_offsets"
-
-// Clients cause log lines, so their rate is limited. The burst lets a fleet start.
-const (
-	logLinesPerSecond = 10
-	logLinesBurst     = 200
-)
 
 // Log is a partition of the offsets topic that this broker leads.
 type Log interface {
@@ -57,7 +50,6 @@ type Options struct {
 type Coordinator struct {
 	environment environment
 	logger      *slog.Logger
-	logLimit    *rate.Limiter
 	loaders     sync.WaitGroup
 
 	mu             sync.RWMutex
@@ -72,9 +64,8 @@ func New(options Options) *Coordinator {
 			settings: options.Settings, topics: options.Topics, newUUID: randomUUID,
 			memory: &memory{limitBytes: cmp.Or(options.MemoryBytes, defaultMemoryBytes)},
 		},
-		logger:   options.Logger,
-		logLimit: rate.NewLimiter(logLinesPerSecond, logLinesBurst),
-		shards:   map[int32]*shard{},
+		logger: ratelog.Wrap(options.Logger),
+		shards: map[int32]*shard{},
 	}
 }
 
@@ -161,12 +152,6 @@ func (c *Coordinator) shardOf(groupID string) (*shard, error) {
 		}
 	}
 	return nil, errNotCoordinator
-}
-
-func (c *Coordinator) logLimited(level slog.Level, message string, args ...any) {
-	if ctx := context.Background(); c.logger.Enabled(ctx, level) && c.logLimit.Allow() {
-		c.logger.Log(ctx, level, message, args...)
-	}
 }
 
 func randomUUID() string {

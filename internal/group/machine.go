@@ -1,7 +1,7 @@
 package group
 
 import (
-	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -64,7 +64,9 @@ type answer struct {
 
 // notice tells an operator what happened to a group.
 type notice struct {
-	group, text string
+	level   slog.Level
+	message string // a constant
+	attrs   []any
 }
 
 func (m *machine) store(records []record, done func(error)) {
@@ -87,8 +89,8 @@ func (m *machine) answer(to ticket, result any, err error) {
 	m.answers = append(m.answers, answer{to, result, err})
 }
 
-func (m *machine) notify(groupID, format string, args ...any) {
-	m.notices = append(m.notices, notice{groupID, fmt.Sprintf(format, args...)})
+func (m *machine) notify(level slog.Level, message string, attrs ...any) {
+	m.notices = append(m.notices, notice{level, message, attrs})
 }
 
 // nextWrite returns the next write, firing due timers until there is one. It

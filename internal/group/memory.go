@@ -1,6 +1,7 @@
 package group
 
 import (
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -37,7 +38,7 @@ func (m *machine) admit(groupID string, growthBytes int) error {
 	err := errcode.New(errcode.CoordinatorNotAvailable,
 		"no room for %d more bytes: groups, members and offsets are limited to %d bytes of memory",
 		growthBytes, m.memory.limitBytes)
-	m.notify(groupID, "refused a request: %v", err)
+	m.notify(slog.LevelWarn, "the group coordinator is out of memory", "group", groupID, "error", err)
 	return err
 }
 

@@ -2,7 +2,6 @@ package group
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -125,7 +124,7 @@ func (s *shard) step(event func(*machine)) {
 		}
 	}
 	for _, n := range notices {
-		s.coordinator.logLimited(slog.LevelInfo, "consumer group", "group", n.group, "event", n.text)
+		s.coordinator.logger.Log(s.leading, n.level, n.message, n.attrs...)
 	}
 	s.setAlarm()
 }

@@ -3,7 +3,6 @@ package group
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -14,6 +13,10 @@ import (
 // maxBatchBytes stops a batch from being built that no log would take. Every
 // offset's key repeats the group id, so a small request can ask for gigabytes.
 const maxBatchBytes = 16 << 20
+
+// loadPatience is how long a request waits for a load. It is well below any
+// client's request timeout.
+const loadPatience = time.Second
 
 // encoder is scratch space for building a batch.
 type encoder struct {
@@ -45,7 +48,7 @@ func (s *shard) append(records []record, now time.Time) error {
 		endOffset, err = s.log.AppendInternal(b)
 	}
 	if err != nil {
-		s.coordinator.logLimited(slog.LevelWarn, "cannot store group state", "topic", OffsetsTopic, "partition", s.index, "error", err)
+		s.coordinator.logger.Warn("cannot store group state", "topic", OffsetsTopic, "partition", s.index, "error", err)
 		return coordinatorError(err)
 	}
 	s.endOffset = endOffset
@@ -143,6 +146,3 @@ func (s *shard) awaitLoad(ctx context.Context) error {
 		return errcode.New(errcode.CoordinatorLoadInProgress, "%s-%d is still being loaded", OffsetsTopic, s.index)
 	}
 }
-
-// loadPatience is well below any client's request timeout.
-const loadPatience = time.Second

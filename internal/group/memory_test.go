@@ -1,0 +1,101 @@
+package group
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
+
+func liveHeapBytes() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// settle drains a machine into a log that keeps nothing.
+func settle(m *machine) (refused bool) {
+	for w, ok := m.nextWrite(); ok; w, ok = m.nextWrite() {
+		w.done(nil)
+	}
+	answers, _ := m.takeOutput()
+	return slices.ContainsFunc(answers, func(a answer) bool { return errcode.Of(a.err) == errcode.CoordinatorNotAvailable })
+}
+
+func TestTheCeilingBoundsTheRealHeap(t *testing.T) {
+	const limitBytes = 8 << 20
+	joinWith := func(change func(r *JoinRequest, name string)) func(*machine, int) {
+		return func(m *machine, i int) {
+			request := newJoin()
+			change(request, fmt.Sprint(i))
+			m.join(1, request)
+		}
+	}
+	for name, grow := range map[string]func(m *machine, i int){
+		"groups of one offset":        func(m *machine, i int) { m.commit(1, newCommit(fmt.Sprint(i), 1, "")) },
+		"groups of nine offsets":      func(m *machine, i int) { m.commit(1, newCommit(fmt.Sprint(i), 9, "")) },
+		"groups of many offsets":      func(m *machine, i int) { m.commit(1, newCommit(fmt.Sprint(i), 900, "m")) },
+		"groups of one static member": joinWith(func(r *JoinRequest, name string) { r.Group, r.InstanceID = name, &name }),
+		"groups of one pending id":    joinWith(func(r *JoinRequest, name string) { r.Group, r.RequireMemberID = name, true }),
+		"pending ids":                 joinWith(func(r *JoinRequest, _ string) { r.RequireMemberID = true }),
+		"members":                     joinWith(func(r *JoinRequest, name string) { r.InstanceID = &name }),
+		"protocols": joinWith(func(r *JoinRequest, name string) {
+			for i := range 100 {
+				r.Protocols = append(r.Protocols, Protocol{Name: fmt.Sprint(name, "-", i)})
+			}
+		}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			before := liveHeapBytes()
+			m := &machine{environment: environment{testSettings(), onlyTopicT, randomUUID, &memory{limitBytes: limitBytes}}}
+			for i := 0; !settle(m); i++ {
+				if i > limitBytes/offsetOverheadBytes {
+					t.Fatal("growth was never refused")
+				}
+				grow(m, i)
+			}
+			if held := liveHeapBytes() - before; held > limitBytes || m.usedBytes < limitBytes*9/10 {
+				t.Errorf("the heap holds %d bytes, and %d of %d are charged", held, m.usedBytes, limitBytes)
+			}
+			runtime.KeepAlive(m)
+		})
+	}
+}
+
+func TestADrainedTableGivesItsMemoryBack(t *testing.T) {
+	before := liveHeapBytes()
+	var drained table[int, time.Time]
+	const count = 100_000
+	for i := range count {
+		drained.put(i, time.Time{})
+	}
+	for i := range count - 1 {
+		drained.remove(i)
+	}
+	if held := liveHeapBytes() - before; held > count || drained.size() != 1 {
+		t.Errorf("%d entries hold %d bytes", drained.size(), held)
+	}
+}
+
+func TestASmallRequestCannotDrawAHugeBatchOrAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := lead(t, new(fakeLog), onlyTopicT)
+		err := c.Commit(t.Context(), newCommit(strings.Repeat("g", maxStringBytes), 10_000, ""))[0]
+		if err == nil || !strings.Contains(err.Error(), "the records take more than") {
+			t.Errorf("got %v, want the batch to be cut short", err)
+		}
+
+		wantCode(t, c.Commit(t.Context(), newCommit("g", 1, strings.Repeat("m", 4096)))[0], errcode.None)
+		fetchRepeated := func(count int) error {
+			return errorOf(c.FetchOffsets(t.Context(), &FetchRequest{Group: "g", Partitions: slices.Repeat([]TopicPartition{{"t", 0}}, count)}))
+		}
+		wantCode(t, fetchRepeated(10), errcode.None)
+		wantCode(t, fetchRepeated(1000), errcode.InvalidRequest)
+	})
+}
