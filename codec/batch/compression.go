@@ -17,6 +17,8 @@ const (
 	Zstd
 )
 
+var errCutShort = errors.New("the data is cut short")
+
 type codec struct {
 	name string
 	// compress appends the compressed form of src to dst.

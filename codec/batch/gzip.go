@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"sync"
 
 	"github.com/klauspost/compress/gzip"
 )
@@ -26,28 +25,28 @@ type gzipDecoder struct {
 }
 
 var (
-	gzipEncoders = sync.Pool{New: func() any { return &gzipEncoder{writer: gzip.NewWriter(nil)} }}
-	gzipDecoders = sync.Pool{New: func() any { return new(gzipDecoder) }}
+	gzipEncoders = pool[gzipEncoder]{create: func() *gzipEncoder { return &gzipEncoder{writer: gzip.NewWriter(nil)} }}
+	gzipDecoders pool[gzipDecoder]
 )
 
 func compressGzip(dst, src []byte) []byte {
-	e := gzipEncoders.Get().(*gzipEncoder)
+	e := gzipEncoders.get()
 	e.out = dst
 	e.writer.Reset(e)
 	// Neither call can fail, because e.Write cannot.
 	_, _ = e.writer.Write(src)
 	_ = e.writer.Close()
 	dst, e.out = e.out, nil
-	gzipEncoders.Put(e)
+	gzipEncoders.put(e)
 	return dst
 }
 
 func inflateGzip(dst, src []byte, limitBytes int) ([]byte, error) {
-	d := gzipDecoders.Get().(*gzipDecoder)
+	d := gzipDecoders.get()
 	d.in.Reset(src)
 	dst, err := d.inflate(dst, limitBytes)
 	d.in.Reset(nil)
-	gzipDecoders.Put(d)
+	gzipDecoders.put(d)
 	return dst, err
 }
 

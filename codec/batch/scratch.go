@@ -1,5 +1,7 @@
 package batch
 
+import "sync"
+
 const (
 	// maxKeptBytes is the largest buffer kept for another batch. It holds a batch
 	// of Kafka's default maximum, 1 MiB, that was compressed eightfold.
@@ -16,11 +18,11 @@ func reuse(buf []byte) []byte {
 	return buf[:0]
 }
 
-// reserve returns buf with room for at least one more byte or extraBytes,
-// whichever is more, but grows it no further than limitBytes. Growth at least
-// doubles, so all the buffers of one batch add up to a small multiple of the last.
+// reserve returns buf with room for extraBytes more, but grows it no further
+// than limitBytes. Growth at least doubles, so all the buffers of one batch add
+// up to a small multiple of the last.
 func reserve(buf []byte, extraBytes, limitBytes int) []byte {
-	needed := min(len(buf)+max(extraBytes, 1), limitBytes)
+	needed := min(len(buf)+extraBytes, limitBytes)
 	if needed <= cap(buf) {
 		return buf
 	}
@@ -33,3 +35,21 @@ func room(buf []byte, limitBytes int) []byte {
 	end := min(cap(buf), limitBytes)
 	return buf[len(buf):end:end]
 }
+
+// pool lends values that are costly to make. The garbage collector takes back idle ones.
+type pool[T any] struct {
+	idle   sync.Pool
+	create func() *T // nil if the zero value is ready
+}
+
+func (p *pool[T]) get() *T {
+	if v, ok := p.idle.Get().(*T); ok {
+		return v
+	}
+	if p.create == nil {
+		return new(T)
+	}
+	return p.create()
+}
+
+func (p *pool[T]) put(v *T) { p.idle.Put(v) }

@@ -3,7 +3,6 @@ package batch
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"slices"
 
 	"github.com/klauspost/compress/s2"
@@ -13,17 +12,13 @@ import (
 // Clients send either one raw snappy block, or the framing of Java's xerial library:
 //
 //	magic (8 bytes) | version int32 | oldest compatible version int32 | { length int32 | raw block } ...
+//
+// Kafka reads neither version.
 const (
 	xerialMagic       = "\x82SNAPPY\x00"
-	xerialVersionAt   = len(xerialMagic)
-	xerialHeaderBytes = xerialVersionAt + 8
+	xerialHeaderBytes = len(xerialMagic) + 8
 	// snappyMaxRatio follows from the densest element, which copies 64 bytes and takes 3.
 	snappyMaxRatio = 22
-)
-
-var (
-	errXerialVersion = errors.New("the xerial header has no version")
-	errCutShort      = errors.New("the data is cut short")
 )
 
 // compressSnappy writes a raw block, which every client reads.
@@ -40,9 +35,6 @@ func inflateSnappy(dst, src []byte, limitBytes int) ([]byte, error) {
 	for len(src) > 0 {
 		// Streams may be concatenated, so a header can stand in place of any block.
 		if hasXerialHeader(src) {
-			if int32(binary.BigEndian.Uint32(src[xerialVersionAt:])) < 1 {
-				return dst, errXerialVersion
-			}
 			src = src[xerialHeaderBytes:]
 			continue
 		}

@@ -1,17 +1,8 @@
 package batch
 
-import (
-	"sync"
-)
-
-const (
-	// minLengthField is the shortest message of any format. Kafka calls a
-	// smaller length damage, and one that overruns the data a missing batch.
-	minLengthField = 14
-	// maxRecordErrors keeps an answer small when a batch has millions of bad
-	// records. The client fails those that are not named all the same.
-	maxRecordErrors = 16
-)
+// minLengthField is the shortest message of any format. Kafka calls a smaller
+// length damage, and one that overruns the data a missing batch.
+const minLengthField = 14
 
 // Rules are what a topic and a request ask of a batch.
 type Rules struct {
@@ -29,12 +20,17 @@ type Rules struct {
 	NowMillis, MinTimestamp, MaxTimestamp int64
 }
 
-var scratchBuffers = sync.Pool{New: func() any { return new([]byte) }}
+var scratchBuffers pool[[]byte]
 
 // Validate checks that b is exactly one batch that a producer may write, and
 // then mends its largest timestamp, timestamp type and CRC in place. On an
 // error b is unchanged. The error is a *RecordError if single records break the
 // rules. Accepting a batch allocates nothing once pooled buffers have grown.
+//
+// The checks and their errors are Kafka's. Validate also refuses, with
+// ErrInvalid, a few things that Kafka lets through although no client writes
+// them: bytes after the batch, offset deltas that do not count up from 0, wrong
+// record lengths inside compression, lengths below -1 and varints that overflow.
 func Validate(b []byte, rules *Rules) error {
 	if err := checkFraming(b); err != nil {
 		return err
@@ -117,81 +113,21 @@ func checkPayload(b Batch, rules *Rules) (maxTimestamp int64, err error) {
 	if b.Compression() == None {
 		return checkRecords(b, b[HeaderBytes:], rules)
 	}
-	scratch := scratchBuffers.Get().(*[]byte)
+	scratch := scratchBuffers.get()
 	records, err := b.records(scratch, rules.MaxInflatedBytes)
 	if err == nil {
 		maxTimestamp, err = checkRecords(b, records, rules)
 	}
 	*scratch = reuse(*scratch)
-	scratchBuffers.Put(scratch)
+	scratchBuffers.put(scratch)
 	return maxTimestamp, err
 }
 
 func checkRecords(b Batch, records []byte, rules *Rules) (maxTimestamp int64, err error) {
+	oldest, newest, ok := skim(records, b.RecordCount(), b.BaseTimestamp(), rules.RequireKey)
+	inRange := rules.LogAppendTime || (oldest >= rules.MinTimestamp && newest <= rules.MaxTimestamp)
+	if ok && inRange && !b.LogAppendTime() {
+		return max(newest, absent), nil
+	}
 	return examine(b, records, rules)
-}
-
-// examine decodes every record in full, and says what is wrong.
-func examine(b Batch, records []byte, rules *Rules) (maxTimestamp int64, err error) {
-	var blamed blame
-	var record Record
-	in := cursor{rest: records}
-	maxTimestamp = absent
-	for index := range b.RecordCount() {
-		headers, headerCount := in.record(&record)
-		for range headerCount {
-			headers.header()
-		}
-		if err := headers.end(); err != nil {
-			return 0, malformed(index, b, err)
-		}
-		if record.Offset != int64(index) {
-			return 0, fault(ErrInvalid, "record %d has offset delta %d", index, record.Offset)
-		}
-		record.Timestamp = b.timestamp(record.Timestamp)
-		maxTimestamp = max(maxTimestamp, record.Timestamp)
-		blamed.judge(b, &record, rules)
-	}
-	if err := checkNoneLeft(in.rest, b.RecordCount()); err != nil {
-		return 0, err
-	}
-	return maxTimestamp, blamed.err()
-}
-
-// blame collects the records that break the rules. As in Kafka a bad timestamp
-// decides the error for the whole batch, so those records come first.
-type blame struct {
-	timestamps, keys []*RecordError
-}
-
-func (f *blame) judge(b Batch, r *Record, rules *Rules) {
-	switch {
-	case rules.RequireKey && r.Key == nil:
-		if len(f.keys) < maxRecordErrors {
-			f.keys = append(f.keys, recordError(r, fault(ErrInvalid, "a compacted topic needs a key in every record")))
-		}
-	case len(f.timestamps) == maxRecordErrors:
-	case !rules.LogAppendTime && r.Timestamp != absent:
-		if r.Timestamp < rules.MinTimestamp || r.Timestamp > rules.MaxTimestamp {
-			f.timestamps = append(f.timestamps, recordError(r, fault(ErrTimestamp,
-				"%d is outside the topic's range of %d to %d", r.Timestamp, rules.MinTimestamp, rules.MaxTimestamp)))
-		}
-	case b.LogAppendTime():
-		f.timestamps = append(f.timestamps, recordError(r, fault(ErrTimestamp, "only the broker may set the type LogAppendTime")))
-	}
-}
-
-func recordError(r *Record, cause error) *RecordError {
-	return &RecordError{Index: int32(r.Offset), cause: cause}
-}
-
-func (f *blame) err() error {
-	all := append(f.timestamps, f.keys...)
-	if len(all) == 0 {
-		return nil
-	}
-	for i := 1; i < min(len(all), maxRecordErrors); i++ {
-		all[i-1].Next = all[i]
-	}
-	return all[0]
 }

@@ -2,7 +2,6 @@ package batch
 
 import (
 	"errors"
-	"sync"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -11,17 +10,20 @@ const (
 	// zstdMaxWindowBytes is what libzstd, and so most consumers, will decode. A
 	// frame's window costs nothing here, because the output buffer serves as it.
 	zstdMaxWindowBytes = 128 << 20
+	zstdMaxBlockBytes  = 128 << 10
+	// zstdMaxRatio follows from a block of one repeated byte, which takes 4.
+	zstdMaxRatio = zstdMaxBlockBytes / 4
 	// zstdEncoderWindowBytes covers a batch of Kafka's default maximum size.
 	zstdEncoderWindowBytes = 1 << 20
 )
 
 // With a concurrency of one, neither kind starts goroutines or needs closing.
 var (
-	zstdEncoders = sync.Pool{New: func() any {
+	zstdEncoders = pool[zstd.Encoder]{create: func() *zstd.Encoder {
 		return must(zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false),
 			zstd.WithWindowSize(zstdEncoderWindowBytes)))
 	}}
-	zstdDecoders = sync.Pool{New: func() any {
+	zstdDecoders = pool[zstd.Decoder]{create: func() *zstd.Decoder {
 		return must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true),
 			zstd.WithDecoderMaxWindow(zstdMaxWindowBytes)))
 	}}
@@ -36,9 +38,9 @@ func must[T any](v T, err error) T {
 }
 
 func compressZstd(dst, src []byte) []byte {
-	e := zstdEncoders.Get().(*zstd.Encoder)
+	e := zstdEncoders.get()
 	dst = e.EncodeAll(src, dst)
-	zstdEncoders.Put(e)
+	zstdEncoders.put(e)
 	return dst
 }
 
@@ -49,24 +51,31 @@ func inflateZstd(dst, src []byte, limitBytes int) ([]byte, error) {
 	if err := header.Decode(src); err != nil {
 		return dst, err
 	}
-	if header.FrameContentSize > uint64(limitBytes) {
+	mostBytes := zstdMaxRatio * len(src)
+	switch {
+	case header.FrameContentSize > uint64(mostBytes):
+		return dst, errCutShort
+	case header.FrameContentSize > uint64(limitBytes):
 		return dst, ErrTooLarge
 	}
-	d := zstdDecoders.Get().(*zstd.Decoder)
-	defer zstdDecoders.Put(d)
+	d := zstdDecoders.get()
+	defer zstdDecoders.put(d)
 	for size := max(int(header.FrameContentSize), len(src)); ; size = cap(dst) + 1 {
 		dst = reserve(dst, size, limitBytes)
-		out, err := d.DecodeAll(src, room(dst, limitBytes)[:0])
+		into := room(dst, limitBytes)
+		out, err := d.DecodeAll(src, into[:0])
 		switch {
-		case err == nil:
-			// The decoder may have moved to a buffer of its own; ours stays the one to keep.
-			if len(out) > 0 && &out[0] != &dst[:1][0] {
-				return append(dst, out...), nil
+		case err == nil && len(out) <= len(into):
+			if cap(out) != cap(into) { // the decoder wanted slack and moved to a buffer of its own
+				copy(into, out)
 			}
 			return dst[:len(out)], nil
-		case !errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		// Running out of room in the middle of a block has no error of its own.
+		case !errors.Is(err, zstd.ErrDecoderSizeExceeded) && len(into)-len(out) > 2*zstdMaxBlockBytes:
 			return dst, err
-		case cap(dst) >= limitBytes:
+		case len(into) >= mostBytes:
+			return dst, errCutShort
+		case len(into) == limitBytes:
 			return dst, ErrTooLarge
 		}
 	}
