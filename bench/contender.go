@@ -42,6 +42,7 @@ type stage struct {
 	pid        int
 	dataDir    string
 	deferral   time.Duration // how long after its last answer the server may still work on the run
+	touchBytes int           // of page cache that the run is expected to need
 	endOffsets []int64       // of a stage for fetching
 	// verify, if set, checks that the server holds what it acknowledged.
 	verify func(context.Context, load.Result) error

@@ -61,6 +61,7 @@ func batchProduce(name, workload string, traffic load.Traffic) scenario {
 }
 
 func produce(traffic load.Traffic, bareStores bool) func(context.Context, *trial) (report.Sample, error) {
+	lastWrittenBytes := map[contender]int64{} // in its previous run, or its warm-up
 	return func(ctx context.Context, t *trial) (report.Sample, error) {
 		w := load.New(t.topic, traffic)
 		s, err := t.contender.stageProduce(ctx, w, bareStores)
@@ -68,7 +69,12 @@ func produce(traffic load.Traffic, bareStores bool) func(context.Context, *trial
 			return nil, err
 		}
 		limit := load.Limit{Duration: t.duration, Bytes: t.maxMiB * mebibyte}
-		return t.perform(ctx, s, func() (load.Result, error) { return w.Produce(ctx, s.Endpoint, limit) })
+		s.touchBytes = int(lastWrittenBytes[t.contender] * 3 / 2) // with room for a faster run and space prepared ahead
+		return t.perform(ctx, s, func() (load.Result, error) {
+			result, err := w.Produce(ctx, s.Endpoint, limit)
+			lastWrittenBytes[t.contender] = result.RequestBytes
+			return result, err
+		})
 	}
 }
 

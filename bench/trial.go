@@ -59,6 +59,11 @@ func (t *trial) meter(ctx context.Context, s *stage, drive func() (load.Result, 
 	if err := host.SyncFilesystem(s.dataDir); err != nil {
 		return load.Result{}, usage{}, err
 	}
+	if !t.warming && s.touchBytes > 0 {
+		if err := host.TouchMemory(s.touchBytes); err != nil {
+			return load.Result{}, usage{}, err
+		}
+	}
 	clock := processClock{pid: s.pid}
 	compilerBefore, before := clock.compiler(), clock.total()
 	result, err := drive()

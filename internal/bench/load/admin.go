@@ -117,15 +117,15 @@ func call(ctx context.Context, addr string, req kmsg.Request, resp kmsg.Response
 	if _, err := conn.Write(requestFrame(req, 0)); err != nil {
 		return err
 	}
-	frame := make([]byte, lengthBytes)
-	if _, err := io.ReadFull(conn, frame); err != nil {
+	var length [lengthBytes]byte
+	if _, err := io.ReadFull(conn, length[:]); err != nil {
 		return err
 	}
-	size, err := answerSize(frame)
+	size, err := answerSize(length[:])
 	if err != nil {
 		return err
 	}
-	frame = append(frame, make([]byte, size-lengthBytes)...)
+	frame := make([]byte, size)
 	if _, err := io.ReadFull(conn, frame[lengthBytes:]); err != nil {
 		return err
 	}

@@ -51,12 +51,16 @@ func (f Figure) cells(contenders []string) []string {
 
 // WriteText writes the section in columns for a terminal.
 func (s *Section) WriteText(w io.Writer) error {
-	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	var text strings.Builder
 	for _, t := range s.tables(func(row Row) string { return row.Name }) {
-		fmt.Fprintln(columns)
+		text.WriteString("\n")
 		for _, cells := range t {
-			fmt.Fprintln(columns, strings.ReplaceAll(strings.Join(cells, "\t"), "`", ""))
+			text.WriteString(strings.ReplaceAll(strings.Join(cells, "\t"), "`", "") + "\n")
 		}
+	}
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(columns, text.String()); err != nil {
+		return err
 	}
 	return columns.Flush()
 }
