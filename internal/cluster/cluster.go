@@ -12,13 +12,11 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/ratelog"
 )
 
 // entryTargetBytes is where a change is split between raft entries. Small entries keep reserveBytes small.
@@ -50,8 +48,7 @@ type Cluster struct {
 	stopped chan struct{}
 	close   func() error
 
-	producerIDs   producerIDBlock
-	autoCreateLog rate.Sometimes
+	producerIDs producerIDBlock
 }
 
 // change is one job for the controller.
@@ -74,14 +71,13 @@ type outcome struct {
 // the leader epoch of each partition that it leads.
 func Open(o Options) (*Cluster, error) {
 	c := &Cluster{
-		settings:      o.Settings,
-		logger:        cmp.Or(o.Logger, slog.Default()),
-		machine:       newMachine(o.Settings, o.Self.ID),
-		changes:       make(chan *change),
-		closing:       make(chan struct{}),
-		stopped:       make(chan struct{}),
-		producerIDs:   producerIDBlock{turn: make(chan struct{}, 1)},
-		autoCreateLog: rate.Sometimes{Interval: 10 * time.Second},
+		settings:    o.Settings,
+		logger:      ratelog.Wrap(cmp.Or(o.Logger, slog.Default())),
+		machine:     newMachine(o.Settings, o.Self.ID),
+		changes:     make(chan *change),
+		closing:     make(chan struct{}),
+		stopped:     make(chan struct{}),
+		producerIDs: producerIDBlock{turn: make(chan struct{}, 1)},
 	}
 	if err := c.start(o); err != nil {
 		return nil, fmt.Errorf("metadata in %s: %w", o.Dir.MetadataPath(), err)

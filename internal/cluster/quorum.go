@@ -167,12 +167,12 @@ func (q *quorum) asLeader(send func() raft.Future) error {
 				return storageError(err)
 			}
 		}
-		if failure := q.store.voteFailure.Load(); failure != nil {
+		if failure := q.store.failure.Load(); failure != nil {
 			return storageError(*failure)
 		}
 		select {
 		case <-q.raft.LeaderCh():
-		case <-time.After(voteRetryInterval):
+		case <-time.After(retryInterval):
 		case <-patience:
 			return errcode.New(errcode.RequestTimedOut, "no metadata could be stored for %v", commitPatience)
 		case <-q.closing:

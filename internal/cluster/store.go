@@ -18,12 +18,12 @@ const (
 	// reserveBytes is kept allocated past the end of the store, so that starting
 	// and deleting topics still work on a full disk. bbolt copies a leaf of up
 	// to four entries to change it, which is under 600 KiB; the rest is room
-	// for thousands of starts and tens of thousands of deletions.
+	// for thousands of starts and deletions.
 	reserveBytes = 2 << 20
 	// minFreeBytes is the free space below which the disk counts as full.
 	minFreeBytes = 256 << 10
 
-	voteRetryInterval = 250 * time.Millisecond
+	retryInterval = 250 * time.Millisecond
 )
 
 // store is raft's log and its record of terms and votes, in one bbolt file.
@@ -35,8 +35,8 @@ type store struct {
 	closing <-chan struct{}
 	// abandoned is set once a term or vote has been dropped. No entry may be stored after that.
 	abandoned atomic.Bool
-	// voteFailure is why the term or vote cannot be stored, while that lasts.
-	voteFailure atomic.Pointer[error]
+	// failure is the error of the last write, until one succeeds. Raft keeps trying by standing for election.
+	failure atomic.Pointer[error]
 }
 
 func openStore(path string, logger *slog.Logger, closing <-chan struct{}) (*store, error) {
@@ -46,7 +46,7 @@ func openStore(path string, logger *slog.Logger, closing <-chan struct{}) (*stor
 	}
 	s := &store{file: file, logger: logger, closing: closing}
 	_ = s.topUpReserve(0) // on a full disk, the start lives on what is left of it
-	// The data directory's lock already keeps other brokers out, so there is nobody to wait for.
+	// Without a timeout bbolt would wait for ever on another program's lock.
 	options := &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistArrayType}
 	s.BoltStore, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options, MsgpackUseNewTimeFormat: true})
 	if err != nil {
@@ -96,7 +96,17 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if s.abandoned.Load() {
 		return raft.ErrRaftShutdown
 	}
-	return s.BoltStore.StoreLogs(entries)
+	return s.note(s.BoltStore.StoreLogs(entries))
+}
+
+// note records the outcome of a write and returns it.
+func (s *store) note(err error) error {
+	if err == nil {
+		s.failure.Store(nil)
+	} else if s.failure.Swap(&err) == nil {
+		s.logger.Error("cannot write metadata; topics cannot be changed until this clears", "error", err)
+	}
+	return err
 }
 
 // Set skips a value that is already stored, as SetUint64 does. That saves four syncs at each start.
@@ -119,17 +129,9 @@ func (s *store) SetUint64(key []byte, value uint64) error {
 // panics when a term cannot be stored. Raft stands still meanwhile; the image
 // is still served.
 func (s *store) insist(write func() error) {
-	defer s.voteFailure.Store(nil)
-	for {
-		err := write()
-		if err == nil {
-			return
-		}
-		if s.voteFailure.Swap(&err) == nil {
-			s.logger.Error("cannot write metadata; topics cannot be changed until this clears", "error", err)
-		}
+	for s.note(write()) != nil {
 		select {
-		case <-time.After(voteRetryInterval):
+		case <-time.After(retryInterval):
 		case <-s.closing:
 			s.abandoned.Store(true)
 			return

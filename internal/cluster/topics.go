@@ -138,7 +138,7 @@ func (c *Cluster) AutoCreate(ctx context.Context, names ...string) {
 	}
 	for _, r := range c.CreateTopics(ctx, topics, false) {
 		if r.Err != nil && errcode.Of(r.Err) != errcode.TopicAlreadyExists && ctx.Err() == nil {
-			c.autoCreateLog.Do(func() { c.logger.Warn("cannot auto-create topic", "topic", r.Ref.Name, "error", r.Err) })
+			c.logger.Warn("cannot auto-create topic", "topic", r.Ref.Name, "error", r.Err)
 		}
 	}
 }

@@ -76,7 +76,7 @@ var ownSettings = []definition{
 	},
 	{
 		name: "max.partitions", kind: typeInt, fallback: "50000", rule: atLeast(1),
-		doc: "Most partitions that clients may create, over all topics. Kafka has no such setting.",
+		doc: "Most partitions over all topics. Internal topics count but are never refused. Kafka has no such setting.",
 	},
 	{
 		name: "node.id", kind: typeInt, fallback: "1", rule: atLeast(0),

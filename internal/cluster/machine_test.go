@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"encoding/hex"
+	"maps"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/raft"
+	"pgregory.net/rapid"
+
+	"github.com/penstock-broker/penstock/internal/datadir"
+)
+
+// Data directories hold this text for ever. It may grow, but never change.
+const storedRecords = `[` +
+	`{"broker_started":{"cluster_id":"c","id":1,"host":"h","port":9092,"rack":"r"}},` +
+	`{"topic_created":{"name":"a","id":"AQAAAAAAAAAAAAAAAAAAAA","overrides":{"retention.ms":"5"},"partitions":[` +
+	`{"count":2,"leader":1,"leader_epoch":3,"replicas":[1,2],"isr":[1]},` +
+	`{"count":1,"leader":2,"leader_epoch":0,"replicas":[2],"isr":[2]}]}},` +
+	`{"topic_deleted":"AgAAAAAAAAAAAAAAAAAAAA"},` +
+	`{"producer_ids_reserved_below":1000}]`
+
+func TestStoredFormatIsStable(t *testing.T) {
+	first := Partition{Leader: 1, LeaderEpoch: 3, Replicas: []int32{1, 2}, ISR: []int32{1}}
+	topic := &Topic{
+		Name: "a", ID: TopicID{1}, Overrides: map[string]string{"retention.ms": "5"},
+		Partitions: []Partition{first, first, newPartition([]int32{2})},
+	}
+	records := []record{
+		brokerStarted("c", Broker{ID: 1, Host: "h", Port: 9092, Rack: "r"}),
+		topicCreated(topic),
+		{TopicDeleted: &storedID{2}},
+		{ProducerIDsReserved: new(int64(1000))},
+	}
+	sealed, _, err := encodeRecords(records, math.MaxInt)
+	must(t, err)
+	if head, text := hex.EncodeToString(sealed[:5]), string(sealed[5:]); head != "23ace37c01" || text != storedRecords {
+		t.Errorf("stored as %s %s", head, text)
+	}
+	decoded, err := decodeRecords(sealed)
+	must(t, err)
+	if !reflect.DeepEqual(decoded, records) || !reflect.DeepEqual(decoded[1].TopicCreated.partitions(), topic.Partitions) {
+		t.Errorf("read back as %+v", decoded)
+	}
+}
+
+func TestMachineStopsAtAnEntryFromANewerBroker(t *testing.T) {
+	for _, text := range []string{`[{"user_created":{}}]`, `[{"topic_created":{"name":"b","tiered":true}}]`} {
+		m := newMachine(settingsOf(t), 1)
+		err, _ := m.Apply(&raft.Log{Index: 7, Data: seal([]byte(text))}).(error)
+		if err == nil || !strings.Contains(err.Error(), "entry 7") || !strings.Contains(err.Error(), "newer Penstock") {
+			t.Errorf("%s: error = %v", text, err)
+		}
+		if m.Apply(&raft.Log{Index: 8, Data: seal([]byte(storedRecords))}) == nil || m.draft.Topic("a") != nil {
+			t.Errorf("%s: a later entry was applied", text)
+		}
+		if _, err := m.Snapshot(); err == nil {
+			t.Errorf("%s: a snapshot would drop the entry", text)
+		}
+	}
+}
+
+func TestStartingABrokerRaisesOnlyTheEpochsThatItLeads(t *testing.T) {
+	m := newMachine(settingsOf(t), 1)
+	m.Apply(&raft.Log{Data: seal([]byte(storedRecords))})
+	m.draft.apply(brokerStarted("c", Broker{ID: 2}), m.settings)
+	if p := m.draft.Topic("a").Partitions; p[0].LeaderEpoch != 3 || p[2].LeaderEpoch != 1 {
+		t.Errorf("partitions = %+v", p)
+	}
+}
+
+// The sharded index is held against a plain map that is copied whole at each step.
+func TestImagesMatchAPlainMap(t *testing.T) {
+	settings := settingsOf(t)
+	rapid.Check(t, func(t *rapid.T) {
+		images, models := []*Image{{}}, []map[string]TopicID{{}}
+		for range rapid.IntRange(1, 12).Draw(t, "steps") {
+			im, model := images[len(images)-1].draft(), maps.Clone(models[len(models)-1])
+			for _, name := range rapid.SliceOf(rapid.StringMatching(`[a-h][a-h]?`)).Draw(t, "names to toggle") {
+				var r record
+				if id, ok := model[name]; ok {
+					r = record{TopicDeleted: (*storedID)(&id)}
+					delete(model, name)
+				} else {
+					model[name] = datadir.NewID()
+					r = topicCreated(&Topic{Name: name, ID: model[name], Partitions: make([]Partition, 2)})
+				}
+				im.apply(r, settings)
+				im.apply(r, settings) // resent
+			}
+			images, models = append(images, im), append(models, model)
+		}
+
+		older := rapid.IntRange(0, len(images)-1).Draw(t, "older")
+		for i, im := range images {
+			if got := idsByName(t, im); !maps.Equal(got, models[i]) || im.usage.partitions != 2*len(got) {
+				t.Fatalf("image %d holds %v in %d partitions, want %v", i, got, im.usage.partitions, models[i])
+			}
+			if got := patched(t, models[older], im, images[older]); !maps.Equal(got, models[i]) {
+				t.Fatalf("the changes from image %d to %d give %v, want %v", older, i, got, models[i])
+			}
+		}
+	})
+}
+
+func idsByName(t *rapid.T, im *Image) map[string]TopicID {
+	ids := make(map[string]TopicID)
+	for topic := range im.Topics() {
+		if im.Topic(topic.Name) != topic || im.TopicByID(topic.ID) != topic {
+			t.Fatalf("lookups of %s disagree", topic.Name)
+		}
+		ids[topic.Name] = topic.ID
+	}
+	return ids
+}
+
+func patched(t *rapid.T, model map[string]TopicID, newer, older *Image) map[string]TopicID {
+	model = maps.Clone(model)
+	for before, after := range newer.ChangesSince(older) {
+		switch {
+		case before == nil:
+			model[after.Name] = after.ID
+		case after != nil:
+			t.Fatalf("%s is reported but has not changed", after.Name)
+		case model[before.Name] == before.ID:
+			delete(model, before.Name)
+		}
+	}
+	return model
+}
+
+func TestLookupsAllocateNothing(t *testing.T) {
+	im := imageWith(t, 1, "orders")
+	name, id := []byte("orders"), im.Topic("orders").ID
+	if allocs := testing.AllocsPerRun(10, func() { _, _ = im.Topic(string(name)), im.TopicByID(id) }); allocs != 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}

@@ -1,0 +1,230 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
+
+// pairs turns "a=1 b=2" into a map.
+func pairs(text string) map[string]string {
+	m := make(map[string]string)
+	for pair := range strings.FieldsSeq(text) {
+		name, value, _ := strings.Cut(pair, "=")
+		m[name] = value
+	}
+	return m
+}
+
+func parse(t *testing.T, text string) *Broker {
+	t.Helper()
+	b, err := Parse(pairs(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func TestTablesAreSound(t *testing.T) {
+	for _, scope := range []table{topicSettings, brokerSettings} {
+		if len(scope.byName) != len(scope.all) {
+			t.Error("a name is defined twice")
+		}
+		for _, d := range scope.all {
+			if normal, err := d.normalize(d.fallback); d.fallback != unset && (err != nil || normal != d.fallback) {
+				t.Errorf("the default of %s reads back as %q, %v", d.name, normal, err)
+			}
+		}
+	}
+	b := parse(t, "")
+	for _, d := range topicSettings.all {
+		if got := b.topicDefaults[d.name]; d.fallback != unset && got != d.fallback {
+			t.Errorf("%s defaults to %s but inherits %s", d.name, d.fallback, got)
+		}
+	}
+	for _, d := range foreignSettings().all {
+		if d.kind == 0 || brokerSettings.byName[d.name] != nil {
+			t.Errorf("the foreign setting %s has no type or is also defined", d.name)
+		}
+	}
+}
+
+// A setting that is documented to act must reach a typed field, and an inert one must not.
+func TestSettingsActUnlessMarkedInert(t *testing.T) {
+	fields := func(b *Broker) string {
+		return fmt.Sprintf("%+v %+v", b.AdvertisedListener, []any{*b.defaultTopic, withoutBookkeeping(*b)})
+	}
+	candidates := []string{"true", "false", "2", "7000", "2000000", "0.25", "compact", "LogAppendTime", "lz4", "PLAINTEXT://a:1"}
+	for _, d := range brokerSettings.all {
+		acts, tried := false, false
+		for _, value := range candidates {
+			if b, err := Parse(map[string]string{d.name: value}); err == nil {
+				tried, acts = true, acts || fields(b) != fields(parse(t, ""))
+			}
+		}
+		if !tried || acts == d.inert {
+			t.Errorf("%s: tried = %v, acts = %v, inert = %v", d.name, tried, acts, d.inert)
+		}
+	}
+}
+
+func withoutBookkeeping(b Broker) Broker {
+	b.AdvertisedListener, b.Ignored, b.given, b.topicDefaults, b.defaultTopic = nil, nil, nil, nil, nil
+	return b
+}
+
+func TestDefaults(t *testing.T) {
+	b := parse(t, "")
+	want := Broker{
+		NodeID: 1, NumPartitions: 1, ReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true, MaxPartitions: 50_000,
+		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxConnections: math.MaxInt32,
+		ConnectionsMaxIdle: 10 * time.Minute, RetentionCheckInterval: 5 * time.Minute, ProducerIDExpiration: 24 * time.Hour,
+		Groups: Groups{
+			OffsetsTopicPartitions: 50, OffsetsTopicSegmentBytes: 100 << 20, OffsetMetadataMaxBytes: 4096, MaxSize: math.MaxInt32,
+			MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute, CommitTimeout: 5 * time.Second,
+		},
+	}
+	if got := withoutBookkeeping(*b); !reflect.DeepEqual(got, want) {
+		t.Errorf("broker = %+v", got)
+	}
+	const week = 7 * 24 * time.Hour
+	wantTopic := Topic{
+		Delete: true, MaxMessageBytes: 1_048_588, SegmentBytes: 1 << 30, SegmentAge: week, RetentionBytes: -1, RetentionAge: week,
+		FlushMessages: math.MaxInt64, FlushInterval: math.MaxInt64, MinInSyncReplicas: 1,
+		TimestampBeforeMaxMillis: math.MaxInt64, TimestampAfterMaxMillis: 3_600_000,
+	}
+	if got := *b.Topic(nil); got != wantTopic {
+		t.Errorf("topic = %+v", got)
+	}
+}
+
+func TestFinestRetentionUnitWins(t *testing.T) {
+	for given, want := range map[string]time.Duration{
+		"log.retention.hours=2":                                             2 * time.Hour,
+		"log.retention.hours=2 log.retention.minutes=3":                     3 * time.Minute,
+		"log.retention.hours=-1 log.retention.minutes=3 log.retention.ms=4": 4 * time.Millisecond,
+		"log.retention.hours=-1":                                            -time.Millisecond,
+		"log.retention.ms=-9223372036854775808":                             -time.Millisecond,
+		"log.retention.hours=2147483647":                                    math.MaxInt64,
+	} {
+		if got := parse(t, given).Topic(nil).RetentionAge; got != want {
+			t.Errorf("%s: retention = %v, want %v", given, got, want)
+		}
+	}
+}
+
+func TestOverridesGoOnTopOfBrokerDefaults(t *testing.T) {
+	b := parse(t, "log.retention.bytes=5 log.flush.interval.messages=1")
+	overrides, err := b.CheckTopic(pairs("retention.bytes=6 cleanup.policy=compact,delete internal.segment.bytes=100"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := b.Topic(overrides); got.RetentionBytes != 6 || got.FlushMessages != 1 || !got.Compact || !got.Delete || got.SegmentBytes != 100 {
+		t.Errorf("topic = %+v", got)
+	}
+	if got := b.Topic(nil); got.RetentionBytes != 5 || got.Compact {
+		t.Errorf("the defaults became %+v", got)
+	}
+}
+
+func TestBadBrokerSettingGivesOneClearLine(t *testing.T) {
+	for given, want := range map[string]string{
+		"num.partitions=0":                             `invalid value "0" for num.partitions: must be at least 1`,
+		"num.partitions=3000000000":                    "must be a whole number that fits 32 bits",
+		"auto.create.topics.enable=yes":                "must be true or false",
+		"num.io.threads=many":                          "for num.io.threads: must be a whole number",
+		"log.retention.ms=0":                           "must be positive, or negative for no limit",
+		"num.partitons=3":                              `unknown setting "num.partitons"; did you mean num.partitions?`,
+		"LOG_RETENTION_HOURS=3":                        "did you mean log.retention.hours?",
+		"flush.messages=1":                             "did you mean log.flush.interval.messages?",
+		"remote.storage.enable=true":                   "can only be set on a topic",
+		"node.id=2 broker.id=3":                        "broker.id (3) and node.id (2) differ",
+		"group.max.session.timeout.ms=10":              "group.min.session.timeout.ms (6000) must not exceed",
+		"advertised.listeners=SSL://a:1":               "must be one PLAINTEXT://HOST:PORT",
+		"ssl.keystore.password=secret":                 "neither encrypted nor authenticated",
+		"listener.name.x.sasl.jaas=secret":             "neither encrypted nor authenticated",
+		"security.inter.broker.protocol=SSL":           "neither encrypted nor authenticated",
+		"authorizer.class.name=X":                      "requests are not authorized",
+		"log.dirs=/data":                               "use --data-dir",
+		"controller.quorum.voters=1@a,2@b":             "cannot join a Kafka quorum",
+		"listener.security.protocol.map=PLAINTEXT:SSL": "neither encrypted nor authenticated",
+	} {
+		_, err := Parse(pairs(given))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: error = %v, want %q", given, err, want)
+		}
+	}
+	if _, err := Parse(map[string]string{"two\nlines": ""}); err == nil || err.Error() != `unknown setting "two\nlines"` {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestKafkaSettingsWithoutMeaningAreListed(t *testing.T) {
+	b := parse(t, "num.io.threads=8 offsets.topic.replication.factor=3 process.roles=broker,controller compression.type=lz4 "+
+		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,SSL:SSL num.partitions=2 broker.id=4")
+	want := []string{"compression.type", "listener.security.protocol.map", "num.io.threads", "offsets.topic.replication.factor", "process.roles"}
+	if !slices.Equal(b.Ignored, want) || b.NumPartitions != 2 || b.NodeID != 4 {
+		t.Errorf("broker = %+v", b)
+	}
+}
+
+func TestAdvertisedListener(t *testing.T) {
+	for text, want := range map[string]*Address{
+		"PLAINTEXT://broker.example:19092": {"broker.example", 19092},
+		"PLAINTEXT://[::1]:1":              {"::1", 1},
+		"PLAINTEXT://0.0.0.0:9092":         nil,
+		"PLAINTEXT://:9092":                nil,
+		"PLAINTEXT://a:0":                  nil,
+		"PLAINTEXT://a:65536":              nil,
+		"PLAINTEXT://a:1,OTHER://b:2":      nil,
+		"a:1":                              nil,
+	} {
+		b, err := Parse(map[string]string{"advertised.listeners": text})
+		if (err != nil) != (want == nil) || err == nil && *b.AdvertisedListener != *want {
+			t.Errorf("%s: %+v, %v", text, b, err)
+		}
+	}
+}
+
+func TestTopicRefusalsNameTheCause(t *testing.T) {
+	b := parse(t, "log.cleaner.max.compaction.lag.ms=10")
+	for given, want := range map[string]string{
+		"retension.ms=1":                                       "did you mean retention.ms?",
+		"min.compaction.lag.ms=11":                             "must not exceed max.compaction.lag.ms (10)",
+		"min.cleanable.dirty.ratio=NaN":                        "must be a number",
+		"retention.ms=" + strings.Repeat("0", maxValueBytes+1): "longer than 32767 bytes",
+		strings.Repeat("x", 1<<20):                             "unknown topic setting",
+	} {
+		_, err := b.CheckTopic(pairs(given))
+		if errcode.Of(err) != errcode.InvalidConfig || !strings.Contains(err.Error(), want) || len(err.Error()) > 300 {
+			t.Errorf("%.40s: error = %.400v, want %q", given, err, want)
+		}
+	}
+}
+
+func TestDescriptionsShowEveryValueThatBearsOnASetting(t *testing.T) {
+	b := parse(t, "log.retention.minutes=2")
+	static, fallback := Synonym{"log.retention.minutes", "2", SourceStatic}, Synonym{"log.retention.hours", "168", SourceDefault}
+	for i, c := range []struct {
+		entries  []Entry
+		value    *string
+		source   Source
+		synonyms []Synonym
+	}{
+		{b.DescribeTopic(nil, []string{"retention.ms", "x", "retention.ms"}), new("120000"), SourceStatic, []Synonym{static, fallback}},
+		{b.DescribeTopic(pairs("retention.ms=7"), []string{"retention.ms"}), new("7"), SourceTopic, []Synonym{{"retention.ms", "7", SourceTopic}, static, fallback}},
+		{b.Describe([]string{"log.retention.ms"}), nil, SourceDefault, nil},
+		{b.Describe([]string{"log.retention.minutes"}), new("2"), SourceStatic, []Synonym{static, fallback}},
+		{b.Describe([]string{"log.retention.hours"}), new("168"), SourceDefault, []Synonym{fallback}},
+	} {
+		if e := c.entries[0]; len(c.entries) != 1 || !reflect.DeepEqual(e.Value, c.value) || e.Source != c.source || !slices.Equal(e.Synonyms, c.synonyms) {
+			t.Errorf("case %d: entries = %+v", i, c.entries)
+		}
+	}
+}
