@@ -1,0 +1,131 @@
+package partition
+
+import (
+	"errors"
+	"time"
+
+	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/internal/config"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/segment"
+)
+
+// AppendOptions describes the request that a batch came in.
+type AppendOptions struct {
+	// NowMillis is the wall clock, which a reactor reads once for many batches.
+	NowMillis int64
+	// AllowZstd is false for protocol versions older than that codec.
+	AllowZstd bool
+	// MayBlock is false on a reactor.
+	MayBlock bool
+}
+
+// Appended says where a batch is. It may be acknowledged once Committed(EndOffset).
+type Appended struct {
+	BaseOffset, EndOffset int64
+	// TimestampMillis is the time of append if the topic uses it, or else -1.
+	TimestampMillis int64
+}
+
+// Append validates a producer's batch, stamps it in place and appends it. A
+// batch that an idempotent producer has sent before is answered with its first
+// offsets. On an error the log is untouched.
+func (p *Partition) Append(data []byte, options AppendOptions) (Appended, error) {
+	if err := p.Err(); err != nil {
+		return Appended{}, err
+	}
+	settings := p.settings.Load()
+	if err := p.validate(data, settings, options); err != nil {
+		return Appended{}, err
+	}
+	return p.append(data, settings, options)
+}
+
+// AppendInternal appends a batch that the broker built, and returns the offset
+// after it. It blocks.
+func (p *Partition) AppendInternal(b batch.Batch) (endOffset int64, err error) {
+	settings := p.settings.Load()
+	if err := checkSize(len(b), settings); err != nil {
+		return 0, err
+	}
+	appended, err := p.append(b, settings, AppendOptions{NowMillis: time.Now().UnixMilli(), MayBlock: true})
+	return appended.EndOffset, err
+}
+
+func (p *Partition) append(b batch.Batch, settings *config.Topic, options AppendOptions) (Appended, error) {
+	for {
+		appended, err := p.tryAppend(b, settings, options.NowMillis)
+		if err == nil {
+			p.watchers.wake()
+			return appended, nil
+		}
+		if !options.MayBlock || !errors.Is(err, ErrWouldBlock) {
+			return Appended{}, err
+		}
+		if err := p.makeRoom(b); err != nil {
+			return Appended{}, p.storageError("write to", err)
+		}
+	}
+}
+
+func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, nowMillis int64) (Appended, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.Err(); err != nil {
+		return Appended{}, err
+	}
+	baseOffset := p.endOffset()
+	sender := p.state.producers.lookup(b)
+	if earlier, found := sender.duplicateOf(b); found {
+		return earlier, nil
+	}
+	if err := sender.checkSequence(b, baseOffset == 0); err != nil {
+		return Appended{}, err
+	}
+	log := p.log.Load()
+	if log == nil {
+		return Appended{}, ErrWouldBlock
+	}
+
+	leaderEpoch := p.leaderEpoch.Load()
+	b.Stamp(baseOffset, leaderEpoch)
+	if err := log.Append(b); err != nil {
+		b.Stamp(0, leaderEpoch) // a retry validates it again
+		if errors.Is(err, ErrWouldBlock) {
+			return Appended{}, ErrWouldBlock
+		}
+		return Appended{}, p.storageError("write to", err)
+	}
+	appended := placeOf(b)
+	p.state.producers.record(sender, b, nowMillis)
+	p.afterAppend(appended.EndOffset, settings)
+	return appended, nil
+}
+
+func placeOf(b batch.Batch) Appended {
+	appended := Appended{BaseOffset: b.BaseOffset(), EndOffset: b.LastOffset() + 1, TimestampMillis: -1}
+	if b.LogAppendTime() {
+		appended.TimestampMillis = b.MaxTimestamp()
+	}
+	return appended
+}
+
+func (p *Partition) makeRoom(b batch.Batch) error {
+	if p.log.Load() == nil {
+		if err := p.createLog(); err != nil {
+			return err
+		}
+	}
+	return p.withLog(func(log *segment.Log) error { return log.MakeRoom(b) })
+}
+
+func checkSize(sizeBytes int, settings *config.Topic) error {
+	switch {
+	case sizeBytes > settings.MaxMessageBytes:
+		return errcode.New(errcode.MessageTooLarge, "the batch has %d bytes and max.message.bytes is %d", sizeBytes, settings.MaxMessageBytes)
+	case int64(sizeBytes) > settings.SegmentBytes:
+		return errcode.New(errcode.RecordListTooLarge, "the batch has %d bytes and segment.bytes is %d", sizeBytes, settings.SegmentBytes)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,169 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/config"
+	"github.com/penstock-broker/penstock/internal/datadir"
+	"github.com/penstock-broker/penstock/segment"
+)
+
+// checkpointInterval is the longest that an append waits for its background sync to start.
+const checkpointInterval = time.Second
+
+// durability tracks what a partition has still to sync. Partition.mu guards it.
+type durability struct {
+	// requiredOffset is where flush.messages last fell due. Until the log is
+	// synced that far the high watermark stays put, which holds back both
+	// acknowledgements and readers.
+	requiredOffset int64
+	syncing        bool // a sync is queued or running
+	syncJob        func()
+
+	checkpointDue bool // the timer is set or the checkpoint is queued
+	timer         *time.Timer
+	// newDirectory is set until the directory's own entry has been synced.
+	newDirectory bool
+}
+
+func (d *durability) stop() {
+	if d.timer != nil {
+		d.timer.Stop()
+	}
+}
+
+// afterAppend commits an append, or starts the sync that will. The caller holds mu.
+func (p *Partition) afterAppend(endOffset int64, settings *config.Topic) {
+	d := &p.durability
+	p.scheduleCheckpoint()
+	if endOffset-d.requiredOffset >= settings.FlushMessages {
+		d.requiredOffset = endOffset
+		if !d.syncing {
+			d.syncing = true
+			p.store.syncs.submit(d.syncJob)
+		}
+	}
+	if !d.syncing {
+		p.highWatermark.Store(endOffset)
+	}
+}
+
+// sync makes one sync serve every append that came before it. Those that
+// arrive meanwhile share the next.
+func (p *Partition) sync() {
+	var syncedOffset int64
+	err := p.withLog(func(log *segment.Log) (err error) {
+		if err = p.syncDirectory(); err == nil {
+			syncedOffset, err = log.Sync()
+		}
+		return err
+	})
+	if err != nil {
+		p.goOffline(err)
+		return
+	}
+
+	p.mu.Lock()
+	if d := &p.durability; syncedOffset >= d.requiredOffset {
+		d.syncing = false
+		p.highWatermark.Store(p.endOffset())
+	} else {
+		p.highWatermark.Store(max(syncedOffset, p.HighWatermark()))
+		p.store.syncs.submit(d.syncJob)
+	}
+	p.mu.Unlock()
+	p.watchers.wake()
+}
+
+func (p *Partition) syncDirectory() error {
+	p.mu.Lock()
+	needed := p.durability.newDirectory
+	p.mu.Unlock()
+	if !needed {
+		return nil
+	}
+	if err := datadir.Sync(p.store.dir.Path); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.durability.newDirectory = false
+	return nil
+}
+
+// scheduleCheckpoint is driven by appends, so idle partitions cost no wake-ups.
+// The caller holds mu.
+func (p *Partition) scheduleCheckpoint() {
+	d := &p.durability
+	if d.checkpointDue || p.Err() != nil {
+		return
+	}
+	d.checkpointDue = true
+	delay := min(checkpointInterval, max(p.settings.Load().FlushInterval, time.Millisecond))
+	if d.timer == nil {
+		job := p.checkpointInBackground
+		d.timer = time.AfterFunc(delay, func() { p.store.checkpoints.submit(job) })
+	} else {
+		d.timer.Reset(delay)
+	}
+}
+
+func (p *Partition) checkpointInBackground() {
+	p.upkeep.Lock()
+	defer p.upkeep.Unlock()
+	_ = p.withLog(func(log *segment.Log) error { // a closed partition needs none
+		switch err := p.checkpoint(log); {
+		case log.SyncFailed():
+			p.goOffline(err)
+		case err != nil:
+			// The data is synced or will be; only the next recovery is longer.
+			p.store.limitedLogger.Warn("checkpoint failed and will be tried again", "partition", p.ID, "cause", err)
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.scheduleCheckpoint()
+		}
+		return nil
+	})
+}
+
+// checkpoint syncs the log and records the state that goes with its end. The
+// caller holds upkeep and files.
+func (p *Partition) checkpoint(log *segment.Log) error {
+	p.mu.Lock()
+	p.durability.checkpointDue = false
+	mark, snapshot := log.Mark(), p.state.snapshot()
+	p.mu.Unlock()
+	return errors.Join(p.syncDirectory(), log.Checkpoint(mark, snapshot))
+}
+
+// Committed reports whether everything below endOffset may be acknowledged. An
+// error means that it never will be.
+func (p *Partition) Committed(endOffset int64) (bool, error) {
+	if p.HighWatermark() >= endOffset {
+		return true, nil
+	}
+	return false, p.Err()
+}
+
+// AwaitCommitted blocks until Committed(endOffset).
+func (p *Partition) AwaitCommitted(ctx context.Context, endOffset int64) error {
+	if done, err := p.Committed(endOffset); done || err != nil {
+		return err
+	}
+	changed := make(signal, 1)
+	var watch Watch
+	watch.Start(p, changed)
+	defer watch.Stop()
+	for {
+		if done, err := p.Committed(endOffset); done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package partition
+
+import "github.com/penstock-broker/penstock/segment"
+
+// The values that stand for a position instead of a time in FindOffset.
+const (
+	Latest       int64 = -1
+	Earliest     int64 = -2
+	MaxTimestamp int64 = -3
+)
+
+// FindOffset returns the first committed record at or after a time in Unix
+// milliseconds, or one of the positions above. Fields that do not apply are -1,
+// as are all of them when no record matches. Times and MaxTimestamp block.
+func (p *Partition) FindOffset(timestampMillis int64) (segment.Found, error) {
+	found := segment.Found{Offset: -1, TimestampMillis: -1, LeaderEpoch: -1}
+	switch timestampMillis {
+	case Latest:
+		found.Offset, found.LeaderEpoch = p.HighWatermark(), p.LeaderEpoch()
+		return found, p.Err()
+	case Earliest:
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		found.Offset = p.StartOffset()
+		found.LeaderEpoch = p.state.epochs.at(found.Offset)
+		return found, p.Err()
+	}
+
+	var err error
+	// The record may be inside a compressed batch.
+	p.store.whileInflating(maxInflatedBytes/2, func() {
+		err = p.withLog(func(log *segment.Log) (err error) {
+			if timestampMillis == MaxTimestamp {
+				found, err = log.OffsetOfMaxTime(p.HighWatermark())
+			} else {
+				found, err = log.OffsetForTime(timestampMillis, p.HighWatermark())
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return found, p.storageError("search", err)
+	}
+	return found, nil
+}

@@ -1,0 +1,126 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/segment"
+)
+
+// scanChunkBytes is how much Scan reads at a time.
+const scanChunkBytes = 1 << 20
+
+// ReadOptions says which records to find.
+type ReadOptions struct {
+	Offset   int64
+	MaxBytes int
+	// AtLeastOne returns the first batch even if it exceeds MaxBytes.
+	AtLeastOne bool
+	// MayBlock is false on a reactor. When true, cold records are read into
+	// the page cache so that sending them will not block either.
+	MayBlock bool
+}
+
+// Fetched is the result of a read.
+type Fetched struct {
+	// Records is whole batches, starting with the one that holds the offset.
+	// Its file must be queued for sending or released.
+	Records segment.Range
+
+	HighWatermark, LastStableOffset, StartOffset int64
+}
+
+// TakeRecords hands the records, and the duty to release them, to the caller.
+func (f *Fetched) TakeRecords() segment.Range {
+	records := f.Records
+	f.Records = segment.Range{}
+	return records
+}
+
+// Release gives up the records without sending them.
+func (f *Fetched) Release() {
+	if records := f.TakeRecords(); records.File != nil {
+		records.File.Release()
+	}
+}
+
+// Read finds committed records. It takes no lock and copies nothing.
+func (p *Partition) Read(options ReadOptions) (Fetched, error) {
+	if err := p.Err(); err != nil {
+		return Fetched{}, err
+	}
+	startOffset := p.StartOffset() // first, so that it cannot pass the high watermark
+	highWatermark := p.HighWatermark()
+	fetched := Fetched{HighWatermark: highWatermark, LastStableOffset: highWatermark, StartOffset: startOffset}
+	if options.Offset < startOffset || options.Offset > p.endOffset() {
+		return Fetched{}, p.outOfRange(options.Offset)
+	}
+	if options.Offset >= highWatermark || (options.MaxBytes <= 0 && !options.AtLeastOne) {
+		return fetched, nil
+	}
+	var err error
+	fetched.Records, err = p.readLog(options, highWatermark)
+	return fetched, err
+}
+
+func (p *Partition) readLog(options ReadOptions, limitOffset int64) (segment.Range, error) {
+	records, err := p.log.Load().Read(segment.Query{
+		Offset: options.Offset, LimitOffset: limitOffset, MaxBytes: max(options.MaxBytes, 0),
+		AtLeastOne: options.AtLeastOne, MayBlock: options.MayBlock,
+	})
+	switch {
+	case err == nil, errors.Is(err, ErrWouldBlock):
+		return records, err
+	case errors.Is(err, segment.ErrOutOfRange):
+		return records, p.outOfRange(options.Offset)
+	default:
+		return records, p.storageError("read", err)
+	}
+}
+
+func (p *Partition) outOfRange(offset int64) error {
+	return errcode.New(errcode.OffsetOutOfRange, "offset %d is outside %s, which runs from %d to %d", offset, p.ID, p.StartOffset(), p.endOffset())
+}
+
+// Scan calls visit with each batch from the log's start to its end, checking
+// every CRC. A batch is valid only during the call. Scan blocks.
+func (p *Partition) Scan(ctx context.Context, visit func(batch.Batch) error) error {
+	var chunk []byte
+	for offset, endOffset := p.StartOffset(), p.endOffset(); offset < endOffset; {
+		if err := errors.Join(ctx.Err(), p.Err()); err != nil {
+			return err
+		}
+		records, err := p.readLog(ReadOptions{Offset: offset, MaxBytes: scanChunkBytes, AtLeastOne: true, MayBlock: true}, endOffset)
+		if err != nil || records.File == nil {
+			return err
+		}
+		chunk = slices.Grow(chunk[:0], records.SizeBytes)[:records.SizeBytes]
+		err = records.CopyTo(chunk)
+		records.File.Release()
+		if err != nil {
+			return p.storageError("read", err)
+		}
+		if err := p.visitBatches(chunk, records.PositionBytes, visit); err != nil {
+			return err
+		}
+		offset = records.NextOffset
+	}
+	return p.Err()
+}
+
+func (p *Partition) visitBatches(rest batch.Batch, positionBytes int64, visit func(batch.Batch) error) error {
+	for len(rest) > 0 {
+		if !rest.CRCValid() {
+			return errcode.New(errcode.CorruptMessage, "%s has a damaged batch at position %d of a segment; penstock log verify names the file", p.ID, positionBytes)
+		}
+		sizeBytes := rest.Size()
+		if err := visit(rest[:sizeBytes]); err != nil {
+			return err
+		}
+		rest, positionBytes = rest[sizeBytes:], positionBytes+int64(sizeBytes)
+	}
+	return nil
+}
