@@ -1,0 +1,106 @@
+// Package broker is the core that every protocol calls. It keeps this node's
+// partitions and coordinators in step with the cluster's metadata.
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/penstock-broker/penstock/internal/cluster"
+	"github.com/penstock-broker/penstock/internal/config"
+	"github.com/penstock-broker/penstock/internal/datadir"
+	"github.com/penstock-broker/penstock/internal/group"
+	"github.com/penstock-broker/penstock/internal/partition"
+)
+
+// diskParallelism is how many partitions are opened or closed at once.
+const diskParallelism = 16
+
+// Options are the arguments of Open.
+type Options struct {
+	Dir      *datadir.Dir
+	Settings *config.Broker
+	// Self is this broker and the address that it tells clients.
+	Self   cluster.Broker
+	Logger *slog.Logger
+}
+
+// Broker is one node. It is safe for concurrent use.
+type Broker struct {
+	Settings *config.Broker
+	Cluster  *cluster.Cluster
+	Groups   *group.Coordinator
+
+	self  cluster.Broker
+	store *partition.Store
+	// topics is replaced whole on each change, so reactors read it without a lock.
+	topics atomic.Pointer[topicSet]
+
+	stopUpkeep context.CancelFunc
+	upkeep     sync.WaitGroup
+}
+
+// Open recovers the metadata and every partition.
+func Open(o Options) (*Broker, error) {
+	b := &Broker{Settings: o.Settings, self: o.Self}
+	b.topics.Store(&topicSet{})
+	var err error
+	// Nothing proposes a change, and so calls apply, until Open has returned.
+	b.Cluster, err = cluster.Open(cluster.Options{Dir: o.Dir, Settings: o.Settings, Self: o.Self, Logger: o.Logger, OnChange: b.apply})
+	if err != nil {
+		return nil, err
+	}
+	image := b.Cluster.Image()
+	b.store = partition.NewStore(o.Dir, o.Logger)
+	if err := b.store.RemoveDeleted(func(id cluster.TopicID) bool { return image.TopicByID(id) != nil }); err != nil {
+		o.Logger.Error("cannot remove the partitions of deleted topics", "cause", err)
+	}
+	b.Groups = group.New(group.Options{Settings: o.Settings.Groups, Logger: o.Logger, Topics: b.describeForGroups})
+	b.apply(image)
+
+	var ctx context.Context
+	ctx, b.stopUpkeep = context.WithCancel(context.Background())
+	b.upkeep.Go(func() { b.expireRegularly(ctx) })
+	return b, nil
+}
+
+// Close syncs and closes everything. Stop the protocol endpoints first.
+func (b *Broker) Close() error {
+	b.stopUpkeep()
+	b.upkeep.Wait()
+	clusterErr := b.Cluster.Close()
+	b.Groups.Close()
+
+	var closing errgroup.Group
+	closing.SetLimit(diskParallelism)
+	for p := range b.Partitions() {
+		closing.Go(p.Close)
+	}
+	err := errors.Join(closing.Wait(), clusterErr)
+	b.store.Close()
+	return err
+}
+
+func (b *Broker) expireRegularly(ctx context.Context) {
+	ticker := time.NewTicker(b.Settings.RetentionCheckInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		for p := range b.Partitions() {
+			if ctx.Err() != nil {
+				return
+			}
+			p.Expire(time.Now(), b.Settings.ProducerIDExpiration)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package broker
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/penstock-broker/penstock/internal/cluster"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/group"
+)
+
+// GroupCoordinator returns the broker that coordinates a group. The first call
+// creates the offsets topic.
+func (b *Broker) GroupCoordinator(ctx context.Context, _ string) (cluster.Broker, error) {
+	settings := b.Settings.Groups
+	_, err := b.Cluster.EnsureInternalTopic(ctx, group.OffsetsTopic, settings.OffsetsTopicPartitions, map[string]string{
+		"cleanup.policy":   "compact",
+		"compression.type": "producer",
+		"segment.bytes":    strconv.Itoa(settings.OffsetsTopicSegmentBytes),
+	})
+	if err != nil {
+		return cluster.Broker{}, errcode.New(errcode.CoordinatorNotAvailable, "cannot create %s: %v", group.OffsetsTopic, err)
+	}
+	return b.self, nil
+}
+
+func (b *Broker) describeForGroups(name string) (id [16]byte, partitionCount int32) {
+	if topic := b.topics.Load().byName[name]; topic != nil {
+		return topic.ID, int32(len(topic.partitions))
+	}
+	return id, 0
+}
+
+// updateGroups hands the coordinator the partitions of the offsets topic.
+func (b *Broker) updateGroups(old, next *topicSet, deletedNames []string) {
+	if len(deletedNames) > 0 {
+		b.Groups.TopicsDeleted(deletedNames)
+	}
+	before, after := old.byName[group.OffsetsTopic], next.byName[group.OffsetsTopic]
+	if before != nil && after != nil && before.ID == after.ID {
+		return
+	}
+	if before != nil {
+		for index := range before.partitions {
+			b.Groups.Resign(int32(index))
+		}
+	}
+	if after != nil {
+		for index, p := range after.partitions {
+			b.Groups.Lead(int32(index), int32(len(after.partitions)), p)
+		}
+	}
+}

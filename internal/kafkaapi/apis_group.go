@@ -1,0 +1,3 @@
+package kafkaapi
+
+var groupAPIs = []api{}

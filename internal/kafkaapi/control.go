@@ -1,0 +1,110 @@
+package kafkaapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"math"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/penstock-broker/penstock/codec/kafka"
+)
+
+const (
+	// unmeteredBytes is the frame size up to which decoding needs no share of
+	// the budget, so heartbeats and commits never queue behind large requests.
+	unmeteredBytes = 2 << 10
+	maxWideAnswers = 8
+)
+
+// caller is who sent a control request.
+type caller struct {
+	// ctx ends when the broker begins to shut down.
+	ctx      context.Context
+	clientID string
+	host     string
+}
+
+// control answers the frame at the head of the input from another goroutine.
+func (c *connection) control(served *api, frameBytes int) progress {
+	var answer []byte
+	var err error
+	c.conn.Offload(func(unread []byte) {
+		answer, err = c.server.answer(served, unread[:frameBytes], c.host)
+	}, func() {
+		if err != nil {
+			c.conn.Close(err)
+			return
+		}
+		c.conn.Output().AddBytes(answer)
+	})
+	return offloaded
+}
+
+// answer handles a control request and returns its response frame. An error
+// closes the connection.
+func (s *Server) answer(served *api, frame []byte, host string) ([]byte, error) {
+	release := s.meter(len(frame))
+	defer release()
+
+	// kmsg aliases its input, and handlers may keep parts of a request.
+	header, request, err := decodeControl(served, bytes.Clone(frame))
+	switch {
+	case err != nil:
+		return nil, malformed(&header, err)
+	case request == nil:
+		return encodeResponse(header.CorrelationID, apiVersionsFallback(served)), nil
+	case served.parks:
+		release()
+	case served.wide:
+		defer acquire(s.wideAnswers, 1)()
+	}
+	response := served.handle(s, &caller{ctx: s.ctx, clientID: string(header.ClientID), host: host}, request)
+	response.SetVersion(header.APIVersion)
+	return encodeResponse(header.CorrelationID, response), nil
+}
+
+// meter waits until a frame of this size may be decoded.
+func (s *Server) meter(frameBytes int) (release func()) {
+	if frameBytes <= unmeteredBytes {
+		return func() {}
+	}
+	return acquire(s.decoding, min(frameBytes, largeRequestBytes))
+}
+
+// acquire returns a release that may be called more than once.
+func acquire(from *semaphore.Weighted, weight int) (release func()) {
+	_ = from.Acquire(context.Background(), int64(weight)) // fails only when a context ends
+	return sync.OnceFunc(func() { from.Release(int64(weight)) })
+}
+
+// decodeControl returns a nil request for a version that is not served, which
+// only ApiVersions gets this far with.
+func decodeControl(served *api, frame []byte) (kafka.RequestHeader, kmsg.Request, error) {
+	header, body, err := splitFrame(frame, math.MaxInt16)
+	if err != nil || !served.supports(header.APIVersion) {
+		return header, nil, err
+	}
+	request := served.key.Request()
+	request.SetVersion(header.APIVersion)
+	if request.IsFlexible() {
+		if body, err = kafka.SkipTaggedFields(body); err != nil {
+			return header, nil, err
+		}
+	}
+	return header, request, request.ReadFrom(body)
+}
+
+func encodeResponse(correlationID int32, response kmsg.Response) []byte {
+	frame := binary.BigEndian.AppendUint32(make([]byte, lengthBytes, 256), uint32(correlationID))
+	// A client reads the ApiVersions header before it knows what the broker speaks.
+	if response.IsFlexible() && response.Key() != int16(kmsg.ApiVersions) {
+		frame = append(frame, 0)
+	}
+	frame = response.AppendTo(frame)
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-lengthBytes))
+	return frame
+}

@@ -1,0 +1,217 @@
+package kafkaapi
+
+// Fetch, versions 4-18. Sessions come in 7, leader epochs in 9, and topics go
+// by id from 13. A fetch with too little to send is parked, and the append that
+// moves a high watermark wakes it.
+
+import (
+	"errors"
+	"time"
+
+	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/netloop"
+)
+
+// maxFetchBytes leaves room in a frame's 31-bit length for an oversized first batch.
+const maxFetchBytes = 1 << 30
+
+var errNotAReplica = errcode.New(errcode.NotLeaderOrFollower, "the client gave a replica id, and is not a replica")
+
+type fetchState uint8
+
+const (
+	fetchIdle    fetchState = iota
+	fetchParked             // watching its partitions
+	fetchLoading            // reading cold records off the loop
+)
+
+// fetcher is a connection's fetch in progress, and its sessions.
+type fetcher struct {
+	*connection
+	sessions fetchSessions
+	wake     *netloop.Task
+	deadline *netloop.Timer
+	// load and loaded are bound once, so that going off the loop allocates little.
+	load   func([]byte)
+	loaded func()
+
+	state         fetchState
+	session       *fetchSession
+	correlationID int32
+	version       int16
+	incremental   bool
+	readCommitted bool
+	minBytes      int
+	maxBytes      int
+	maxWait       time.Duration
+	timed         bool // the deadline is running
+	// urgent is set when the answer is due however little it holds.
+	urgent    bool
+	readBytes int
+}
+
+func newFetcher(c *connection) *fetcher {
+	f := &fetcher{connection: c, sessions: fetchSessions{budget: &c.server.fetchBudget}}
+	f.wake = c.conn.NewTask(func() {
+		if f.state == fetchParked {
+			f.attempt()
+		}
+	})
+	f.deadline = c.conn.NewTimer(f.expire)
+	f.load = func([]byte) { f.read(true) }
+	f.loaded = f.answerOrPark
+	return f
+}
+
+func (f *fetcher) busy() bool { return f != nil && f.state != fetchIdle }
+
+func (c *connection) fetch(frame []byte) progress {
+	request := &c.work.fetchRequest
+	header, body, err := splitFrame(frame, kafka.FetchFlexibleVersion)
+	if err == nil {
+		err = request.Decode(body, header.APIVersion)
+	}
+	if err != nil {
+		return c.refuse(malformed(&header, err))
+	}
+	if c.fetcher == nil {
+		c.fetcher = newFetcher(c)
+	}
+	c.fetcher.begin(&header, request)
+	return handled
+}
+
+func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest) {
+	f.correlationID, f.version = header.CorrelationID, header.APIVersion
+	byID := f.version >= topicIDVersion
+	var code errcode.Code
+	if f.session, f.incremental, code = f.sessions.apply(request, byID); code != errcode.None {
+		f.sendError(code)
+		return
+	}
+	f.readCommitted = request.IsolationLevel == 1
+	f.maxBytes = min(int(request.MaxBytes), f.server.broker.Settings.FetchMaxBytes, maxFetchBytes)
+	f.minBytes = min(int(request.MinBytes), f.maxBytes)
+	f.maxWait = time.Duration(request.MaxWaitMillis) * time.Millisecond
+	f.urgent = f.maxWait <= 0 || len(f.session.targets) == 0 || f.inputEnded || f.session.overBudget
+
+	topics := topicResolver{broker: f.server.broker, byID: byID}
+	for _, target := range f.session.targets {
+		topics.resolve(&target.topic)
+		target.partition, target.err = nil, topics.unknownID()
+		if target.err == nil {
+			target.partition, target.err = topics.topic.Partition(target.index)
+		}
+		if target.err == nil && request.ReplicaID >= 0 {
+			target.partition, target.err = nil, errNotAReplica
+		}
+	}
+	f.attempt()
+}
+
+func (f *fetcher) attempt() {
+	if f.read(false) {
+		f.answerOrPark()
+		return
+	}
+	f.releaseRecords()
+	f.state = fetchLoading
+	f.conn.Offload(f.load, f.loaded)
+}
+
+// read finds each partition's records, in order, within the request's limits.
+// It reports whether it could do so without blocking.
+func (f *fetcher) read(mayBlock bool) bool {
+	readBytes := 0
+	for _, target := range f.session.targets {
+		if target.partition == nil {
+			continue
+		}
+		if target.err = target.partition.CheckLeader(target.leaderEpoch); target.err != nil {
+			continue
+		}
+		target.fetched, target.err = target.partition.Read(partition.ReadOptions{
+			Offset: target.offset, MaxBytes: min(target.maxBytes, f.maxBytes-readBytes),
+			AtLeastOne: readBytes == 0, MayBlock: mayBlock,
+		})
+		if target.err != nil && errors.Is(target.err, partition.ErrWouldBlock) {
+			return false
+		}
+		readBytes += target.fetched.Records.SizeBytes
+	}
+	f.readBytes = readBytes
+	return true
+}
+
+// due reports whether the records found are reason enough to answer.
+func (f *fetcher) due() bool {
+	if f.urgent || f.readBytes >= f.minBytes {
+		return true
+	}
+	for _, target := range f.session.targets {
+		// When a limit cut a range short, waiting would not make it longer.
+		if target.err != nil || target.fetched.Records.More {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *fetcher) answerOrPark() {
+	if f.due() {
+		f.sendRecords()
+		f.finish()
+		return
+	}
+	f.releaseRecords()
+	f.state = fetchParked
+	if !f.timed {
+		f.timed = true
+		f.deadline.Reset(f.maxWait)
+		for _, target := range f.session.targets {
+			target.watch.Start(target.partition, f.wake)
+		}
+	}
+	// An append may have come after the read and found nobody parked.
+	for _, target := range f.session.targets {
+		if p := target.partition; p.HighWatermark() != target.fetched.HighWatermark || p.Err() != nil {
+			f.wake.Post()
+			return
+		}
+	}
+}
+
+// expire answers with whatever there is.
+func (f *fetcher) expire() {
+	f.urgent = true
+	if f.state == fetchParked {
+		f.attempt()
+	}
+}
+
+func (f *fetcher) releaseRecords() {
+	for _, target := range f.session.targets {
+		target.fetched.Release()
+	}
+}
+
+func (f *fetcher) finish() {
+	if f.timed {
+		f.deadline.Stop()
+		for _, target := range f.session.targets {
+			target.watch.Stop()
+		}
+	}
+	f.sessions.afterFetch(f.session)
+	f.state, f.timed, f.session = fetchIdle, false, nil
+}
+
+func (f *fetcher) close() {
+	if f.session != nil {
+		f.releaseRecords()
+		f.finish()
+	}
+	f.sessions.close()
+}

@@ -1,0 +1,77 @@
+package kafkaapi
+
+import (
+	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
+
+const fetchStorageErrorVersion = 6
+
+// noAbortedTransactions is empty but not null, which is what read_committed gets.
+var noAbortedTransactions = []kafka.AbortedTransaction{}
+
+func (f *fetcher) sendError(code errcode.Code) {
+	response := kafka.FetchResponse{ErrorCode: int16(code)}
+	frame := response.AppendFrame(f.work.buffer, f.correlationID, f.version)
+	f.conn.Output().AddBytes(frame)
+	f.work.keep(frame)
+}
+
+// sendRecords queues the response: encoded headers, with each partition's
+// file range between them.
+func (f *fetcher) sendRecords() {
+	response := &f.work.fetchResponse
+	response.SessionID, response.Partitions = f.session.id, response.Partitions[:0]
+	for _, target := range f.session.targets {
+		result := f.resultOf(target)
+		if target.listed = target.noteSent(&result) || !f.incremental; target.listed {
+			response.Partitions = append(response.Partitions, result)
+		}
+	}
+	frame := response.AppendFrame(f.work.buffer, f.correlationID, f.version)
+
+	output, queuedBytes, results := f.conn.Output(), 0, response.Partitions
+	for _, target := range f.session.targets {
+		if !target.listed {
+			continue
+		}
+		if target.gaveRecords = results[0].RecordsBytes > 0; target.gaveRecords {
+			output.AddBytes(frame[queuedBytes:results[0].RecordsAt])
+			queuedBytes = results[0].RecordsAt
+			f.work.sender.Add(output, target.fetched.TakeRecords())
+		}
+		results = results[1:]
+	}
+	output.AddBytes(frame[queuedBytes:])
+	f.work.keep(frame)
+	clear(response.Partitions)
+}
+
+func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
+	result := kafka.FetchResult{Topic: target.topic, Index: target.index, PreferredReadReplica: -1}
+	if target.err != nil {
+		code := errcode.Of(target.err)
+		if code == errcode.KafkaStorageError && f.version < fetchStorageErrorVersion {
+			code = errcode.NotLeaderOrFollower
+		}
+		result.ErrorCode = int16(code)
+		result.HighWatermark, result.LastStableOffset, result.LogStartOffset = -1, -1, -1
+		return result
+	}
+	fetched := &target.fetched
+	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = fetched.HighWatermark, fetched.LastStableOffset, fetched.StartOffset
+	result.RecordsBytes = fetched.Records.SizeBytes
+	if f.readCommitted {
+		result.AbortedTransactions = noAbortedTransactions
+	}
+	return result
+}
+
+// noteSent remembers what the client is about to learn, and reports whether
+// any of it is news.
+func (t *fetchTarget) noteSent(result *kafka.FetchResult) bool {
+	news := result.ErrorCode != 0 || result.RecordsBytes > 0 ||
+		result.HighWatermark != t.sentHighWatermark || result.LogStartOffset != t.sentStartOffset
+	t.sentHighWatermark, t.sentStartOffset = result.HighWatermark, result.LogStartOffset
+	return news
+}

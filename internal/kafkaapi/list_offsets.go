@@ -1,0 +1,76 @@
+package kafkaapi
+
+// ListOffsets, versions 1-11. Leader epochs come in 4, and later versions each
+// add a special timestamp. There is no tiered storage, so the whole log is local.
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/segment"
+)
+
+const (
+	earliestLocal         = -4
+	latestTiered          = -5
+	earliestPendingUpload = -6
+)
+
+// specialTimestampSince is the version that brought each special timestamp.
+var specialTimestampSince = map[int64]int16{
+	partition.Latest: 1, partition.Earliest: 1, partition.MaxTimestamp: 7,
+	earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11,
+}
+
+var noOffset = segment.Found{Offset: -1, TimestampMillis: -1, LeaderEpoch: -1}
+
+type topicPartition struct {
+	topic string
+	index int32
+}
+
+func (s *Server) listOffsets(_ *caller, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	mentions := map[topicPartition]int{}
+	for _, topic := range request.Topics {
+		for _, asked := range topic.Partitions {
+			mentions[topicPartition{topic.Topic, asked.Partition}]++
+		}
+	}
+
+	response := kmsg.NewPtrListOffsetsResponse()
+	for _, topic := range request.Topics {
+		answer := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			found, code := noOffset, errcode.InvalidRequest
+			if mentions[topicPartition{topic.Topic, asked.Partition}] == 1 {
+				found, code = s.findOffset(request, topic.Topic, &asked)
+			}
+			answer.Partitions = append(answer.Partitions, kmsg.ListOffsetsResponseTopicPartition{
+				Partition: asked.Partition, ErrorCode: int16(code),
+				Offset: found.Offset, Timestamp: found.TimestampMillis, LeaderEpoch: found.LeaderEpoch,
+			})
+		}
+		response.Topics = append(response.Topics, answer)
+	}
+	return response
+}
+
+func (s *Server) findOffset(request *kmsg.ListOffsetsRequest, topic string, asked *kmsg.ListOffsetsRequestTopicPartition) (segment.Found, errcode.Code) {
+	timestamp := asked.Timestamp
+	if since, known := specialTimestampSince[timestamp]; timestamp < 0 && (!known || request.Version < since) {
+		return noOffset, errcode.UnsupportedVersion
+	}
+	p, err := s.broker.Leader(topic, asked.Partition, asked.CurrentLeaderEpoch)
+	if err != nil || timestamp == latestTiered || timestamp == earliestPendingUpload {
+		return noOffset, errcode.Of(err)
+	}
+	if timestamp == earliestLocal {
+		timestamp = partition.Earliest
+	}
+	found, err := p.FindOffset(timestamp)
+	if err != nil {
+		return noOffset, errcode.Of(err)
+	}
+	return found, errcode.None
+}

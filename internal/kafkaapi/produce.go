@@ -1,0 +1,138 @@
+package kafkaapi
+
+// Produce, versions 3-13. zstd is allowed from 7, and topics go by id from 13.
+//
+// Unlike Kafka, the broker appends a connection's next batches while earlier
+// ones wait for their sync. The answers still leave in order.
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/partition"
+)
+
+const (
+	produceStorageErrorVersion = 4
+	produceZstdVersion         = 7
+
+	// A larger request would hold up the reactor's other connections for milliseconds.
+	maxLoopProduceBytes      = 8 << 20
+	maxLoopProducePartitions = 1024
+)
+
+var errInvalidAcks = errcode.New(errcode.InvalidRequiredAcks, "acks must be -1, 0 or 1")
+
+func (c *connection) produce(frame []byte) progress {
+	if c.acks.full() {
+		return postponed
+	}
+	request := &c.work.produceRequest
+	header, err := decodeProduce(frame, request)
+	if err != nil {
+		return c.refuse(malformed(&header, err))
+	}
+	answer := c.work.newAnswer(&header, request.Acks)
+	options := partition.AppendOptions{NowMillis: c.now(), AllowZstd: header.APIVersion >= produceZstdVersion}
+	if len(frame) <= maxLoopProduceBytes && len(request.Partitions) <= maxLoopProducePartitions && c.server.appendAll(request, answer, options) {
+		return c.finishProduce(answer)
+	}
+	return c.produceOffLoop(len(frame), len(request.Partitions), answer, options)
+}
+
+// produceOffLoop appends the batches that answer has no result for yet.
+func (c *connection) produceOffLoop(frameBytes, partitions int, answer *produceAnswer, options partition.AppendOptions) progress {
+	options.MayBlock = true
+	c.conn.Offload(func(unread []byte) {
+		if partitions > maxLoopProducePartitions {
+			defer acquire(c.server.wideAnswers, 1)()
+		}
+		var request kafka.ProduceRequest
+		_, _ = decodeProduce(unread[:frameBytes], &request) // it has decoded before
+		c.server.appendAll(&request, answer, options)
+	}, func() { c.finishProduce(answer) })
+	return offloaded
+}
+
+func decodeProduce(frame []byte, request *kafka.ProduceRequest) (kafka.RequestHeader, error) {
+	header, body, err := splitFrame(frame, kafka.ProduceFlexibleVersion)
+	if err != nil {
+		return header, err
+	}
+	return header, request.Decode(body, header.APIVersion)
+}
+
+// appendAll carries on from the first batch without a result, and reports
+// whether it reached the end without having to block.
+func (s *Server) appendAll(request *kafka.ProduceRequest, answer *produceAnswer, options partition.AppendOptions) bool {
+	topics := topicResolver{broker: s.broker, byID: answer.version >= topicIDVersion}
+	for i := len(answer.response.Partitions); i < len(request.Partitions); i++ {
+		sent := &request.Partitions[i]
+		topics.resolve(&sent.Topic)
+		p, appended, err := appendOne(&topics, sent, request.Acks, options)
+		if err != nil && errors.Is(err, partition.ErrWouldBlock) {
+			return false
+		}
+
+		result := kafka.ProduceResult{Topic: topics.owned, Index: sent.Index, LogStartOffset: -1}
+		if p != nil {
+			result.LogStartOffset = p.StartOffset()
+		}
+		if err == nil {
+			result.BaseOffset, result.LogAppendTimeMillis = appended.BaseOffset, appended.TimestampMillis
+			answer.appendedBytes += len(sent.Records)
+			answer.awaitCommit(i, p, appended.EndOffset)
+		} else {
+			setProduceError(&result, answer.version, err)
+		}
+		answer.response.Partitions = append(answer.response.Partitions, result)
+	}
+	return true
+}
+
+func appendOne(topics *topicResolver, sent *kafka.ProducePartition, acks int16, options partition.AppendOptions) (*partition.Partition, partition.Appended, error) {
+	if err := topics.unknownID(); err != nil {
+		return nil, partition.Appended{}, err
+	}
+	p, err := topics.topic.Writable(sent.Index)
+	if err != nil {
+		return nil, partition.Appended{}, err
+	}
+	if acks < -1 || acks > 1 {
+		return nil, partition.Appended{}, errInvalidAcks
+	}
+	appended, err := p.Append(sent.Records, options)
+	return p, appended, err
+}
+
+func setProduceError(result *kafka.ProduceResult, version int16, err error) {
+	code := errcode.Of(err)
+	if code == errcode.KafkaStorageError && version < produceStorageErrorVersion {
+		code = errcode.NotLeaderOrFollower
+	}
+	result.ErrorCode, result.ErrorMessage = int16(code), errcode.MessageOf(err)
+	result.BaseOffset, result.LogAppendTimeMillis = -1, -1
+	for blamed, _ := errors.AsType[*batch.RecordError](err); blamed != nil; blamed = blamed.Next {
+		result.RecordErrors = append(result.RecordErrors, kafka.RecordError{Index: blamed.Index, Message: blamed.Error()})
+	}
+}
+
+func (c *connection) finishProduce(answer *produceAnswer) progress {
+	c.work.counters.ProducedBytes.Add(uint64(answer.appendedBytes))
+	if answer.acks != 0 {
+		c.acknowledge(answer)
+		return handled
+	}
+	defer c.work.recycle(answer)
+	// Closing is the only way to make a client that expects no answer look at
+	// the metadata again.
+	for i := range answer.response.Partitions {
+		if result := &answer.response.Partitions[i]; result.ErrorMessage != nil {
+			return c.refuse(fmt.Errorf("a Produce with acks=0 failed: %s", *result.ErrorMessage))
+		}
+	}
+	return handled
+}

@@ -1,0 +1,137 @@
+package kafkaapi
+
+import (
+	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/netloop"
+)
+
+const (
+	// maxWaitingResults stops a connection's appends from running further ahead
+	// of its answers. At about 150 bytes a result that is 150 KiB.
+	maxWaitingResults = 1024
+	// A reactor keeps this many answers for reuse, none of them wide.
+	maxSpareAnswers      = 1024
+	maxSpareResults = 64
+)
+
+// produceAnswer is the response to one Produce while it is being built, and
+// until its batches are committed.
+type produceAnswer struct {
+	correlationID int32
+	version, acks int16
+	response      kafka.ProduceResponse
+	appendedBytes int
+	uncommitted   []pendingCommit
+	next          *produceAnswer // in the ackQueue
+}
+
+type pendingCommit struct {
+	result    int // index into the response
+	partition *partition.Partition
+	endOffset int64
+}
+
+func (w *workspace) newAnswer(header *kafka.RequestHeader, acks int16) *produceAnswer {
+	var answer *produceAnswer
+	if last := len(w.spareAnswers) - 1; last >= 0 {
+		answer, w.spareAnswers = w.spareAnswers[last], w.spareAnswers[:last]
+	} else {
+		answer = &produceAnswer{}
+	}
+	answer.correlationID, answer.version, answer.acks = header.CorrelationID, header.APIVersion, acks
+	return answer
+}
+
+func (w *workspace) recycle(answer *produceAnswer) {
+	// One wide answer is worth keeping: a producer to many partitions reuses it every time.
+	results := answer.response.Partitions
+	if count := len(w.spareAnswers); count >= maxSpareAnswers || cap(results) > 2*maxLoopProducePartitions || (count > 0 && cap(results) > maxSpareResults) {
+		return
+	}
+	clear(results)
+	clear(answer.uncommitted)
+	*answer = produceAnswer{response: kafka.ProduceResponse{Partitions: results[:0]}, uncommitted: answer.uncommitted[:0]}
+	w.spareAnswers = append(w.spareAnswers, answer)
+}
+
+func (a *produceAnswer) awaitCommit(result int, p *partition.Partition, endOffset int64) {
+	if p.HighWatermark() < endOffset {
+		a.uncommitted = append(a.uncommitted, pendingCommit{result, p, endOffset})
+	}
+}
+
+// blocker returns a partition that the answer still waits for, or nil.
+func (a *produceAnswer) blocker() *partition.Partition {
+	for last := len(a.uncommitted) - 1; last >= 0; last-- {
+		pending := a.uncommitted[last]
+		if done, err := pending.partition.Committed(pending.endOffset); err != nil {
+			setProduceError(&a.response.Partitions[pending.result], a.version, err)
+		} else if !done {
+			return pending.partition
+		}
+		a.uncommitted[last] = pendingCommit{}
+		a.uncommitted = a.uncommitted[:last]
+	}
+	return nil
+}
+
+func (a *produceAnswer) weight() int { return max(len(a.response.Partitions), 1) }
+
+// ackQueue is a connection's Produce answers that wait, oldest first.
+type ackQueue struct {
+	first, last *produceAnswer
+	results     int
+	watch       partition.Watch // on the partition that holds up the first answer
+	wake        *netloop.Task
+}
+
+func (q *ackQueue) waiting() bool { return q.first != nil }
+func (q *ackQueue) full() bool    { return q.results >= maxWaitingResults }
+
+// acknowledge sends the answer once it, and all before it, are committed.
+func (c *connection) acknowledge(answer *produceAnswer) {
+	q := &c.acks
+	if !q.waiting() && len(answer.uncommitted) == 0 {
+		c.sendAnswer(answer)
+		return
+	}
+	q.results += answer.weight()
+	if q.waiting() {
+		q.last.next, q.last = answer, answer
+		return
+	}
+	q.first, q.last = answer, answer
+	if q.wake == nil {
+		q.wake = c.conn.NewTask(c.sendCommitted)
+	}
+	c.sendCommitted()
+}
+
+func (c *connection) sendCommitted() {
+	q := &c.acks
+	var watched *partition.Partition
+	for q.waiting() {
+		answer := q.first
+		switch blocker := answer.blocker(); blocker {
+		case nil:
+			q.first, q.results = answer.next, q.results-answer.weight()
+			c.sendAnswer(answer)
+		case watched:
+			return
+		default:
+			// Look once more, in case the commit came just before the watch.
+			watched = blocker
+			q.watch.Start(blocker, q.wake)
+		}
+	}
+	q.last = nil
+	q.watch.Stop()
+}
+
+func (c *connection) sendAnswer(answer *produceAnswer) {
+	frame := answer.response.AppendFrame(c.work.buffer, answer.correlationID, answer.version)
+	c.conn.Output().AddBytes(frame)
+	c.work.keep(frame)
+	c.work.recycle(answer)
+}

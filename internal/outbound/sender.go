@@ -1,0 +1,40 @@
+// Package outbound puts stored records on a connection's output, for every protocol.
+package outbound
+
+import (
+	"github.com/penstock-broker/penstock/internal/metrics"
+	"github.com/penstock-broker/penstock/segment"
+	"github.com/penstock-broker/penstock/zerocopy"
+)
+
+const (
+	// maxCopyBytes is the size up to which one write of header and records
+	// costs less than a write and a sendfile.
+	maxCopyBytes = 8 << 10
+	// maxQueuedCopyBytes keeps a wide answer of small ranges from being held in
+	// memory for a reader that may never take it.
+	maxQueuedCopyBytes = 128 << 10
+)
+
+// Sender belongs to one reactor.
+type Sender struct {
+	counters *metrics.Counters
+	scratch  [maxCopyBytes]byte
+}
+
+// NewSender returns a sender that counts its bytes in counters.
+func NewSender(counters *metrics.Counters) *Sender { return &Sender{counters: counters} }
+
+// Add queues records and takes over the reference to their file.
+func (s *Sender) Add(queue *zerocopy.Queue, records segment.Range) {
+	sizeBytes := records.SizeBytes
+	// If the copy fails, sendfile meets the same fault and reports it.
+	if sizeBytes <= maxCopyBytes && queue.MemoryBytes() < maxQueuedCopyBytes && records.CopyTo(s.scratch[:sizeBytes]) == nil {
+		records.File.Release()
+		queue.AddBytes(s.scratch[:sizeBytes])
+		s.counters.CopiedBytes.Add(uint64(sizeBytes))
+		return
+	}
+	queue.AddFile(records.File, records.PositionBytes, sizeBytes)
+	s.counters.SendfileBytes.Add(uint64(sizeBytes))
+}

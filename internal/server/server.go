@@ -1,0 +1,186 @@
+// Package server assembles a running broker: data directory, core, reactors
+// and ports.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/admin"
+	"github.com/penstock-broker/penstock/internal/broker"
+	"github.com/penstock-broker/penstock/internal/cluster"
+	"github.com/penstock-broker/penstock/internal/config"
+	"github.com/penstock-broker/penstock/internal/datadir"
+	"github.com/penstock-broker/penstock/internal/kafkaapi"
+	"github.com/penstock-broker/penstock/internal/metrics"
+	"github.com/penstock-broker/penstock/netloop"
+)
+
+// drainTimeout is how long clients get to read their last answers at shutdown.
+const drainTimeout = 3 * time.Second
+
+// Options says how to run a broker.
+type Options struct {
+	DataDir                  string
+	KafkaListen, AdminListen string
+	Reactors                 int
+	BusyPoll                 time.Duration
+	// Settings are under Kafka's broker setting names.
+	Settings map[string]string
+	Logger   *slog.Logger
+}
+
+// Server is a running broker.
+type Server struct {
+	KafkaAddr, AdminAddr net.Addr
+
+	// stops undo the steps of the start, and run in reverse.
+	stops []func() error
+}
+
+// Start returns once the broker serves clients. An error is one line for the operator.
+func Start(o Options) (*Server, error) {
+	s := &Server{}
+	if err := s.start(o); err != nil {
+		_ = s.Stop() // the first failure is the one to report
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) start(o Options) error {
+	settings, err := config.Parse(o.Settings)
+	if err != nil {
+		return err
+	}
+
+	// Ports before data, so that a broker that cannot serve changes nothing.
+	// Early clients wait in the backlog.
+	kafkaListener, err := netloop.Listen("tcp", o.KafkaListen)
+	if err != nil {
+		return fmt.Errorf("the Kafka port (--kafka-listen): %w", err)
+	}
+	s.KafkaAddr = kafkaListener.Addr()
+	s.onStop(kafkaListener.Close)
+	adminServer, err := admin.Start(o.AdminListen, o.Logger)
+	if err != nil {
+		return fmt.Errorf("the admin port (--admin-listen): %w", err)
+	}
+	s.AdminAddr = adminServer.Addr()
+	s.onStop(adminServer.Close)
+
+	core, err := s.openCore(o, settings)
+	if err != nil {
+		return err
+	}
+	engine, serving, err := s.startEngine(o, settings)
+	if err != nil {
+		return err
+	}
+	traffic := &metrics.Traffic{}
+	if err := engine.Serve(kafkaListener, kafkaapi.New(serving, core, traffic, engine.Reactors()).Open); err != nil {
+		return err
+	}
+
+	adminServer.Ready(metrics.NewRegistry(traffic, gaugesOf(core, engine)))
+	s.onStop(func() error {
+		adminServer.Draining()
+		return nil
+	})
+	if len(settings.Ignored) > 0 {
+		o.Logger.Warn("these settings have no meaning in Penstock and are ignored", "settings", strings.Join(settings.Ignored, ","))
+	}
+	return nil
+}
+
+func (s *Server) openCore(o Options, settings *config.Broker) (*broker.Broker, error) {
+	advertised, err := advertisedAddress(settings.AdvertisedListener, o.KafkaListen, s.KafkaAddr)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := datadir.Open(o.DataDir, settings.NodeID)
+	if err != nil {
+		return nil, err
+	}
+	s.onStop(dir.Close)
+	self := cluster.Broker{ID: settings.NodeID, Host: advertised.Host, Port: advertised.Port}
+	core, err := broker.Open(broker.Options{Dir: dir, Settings: settings, Self: self, Logger: o.Logger})
+	if err != nil {
+		return nil, err
+	}
+	s.onStop(core.Close)
+	return core, nil
+}
+
+// startEngine also returns a context that ends when the engine begins to drain.
+func (s *Server) startEngine(o Options, settings *config.Broker) (*netloop.Engine, context.Context, error) {
+	engine, err := netloop.Start(netloop.Options{
+		Reactors: o.Reactors, BusyPoll: o.BusyPoll, Logger: o.Logger,
+		MaxConnections: settings.MaxConnections, IdleTimeout: settings.ConnectionsMaxIdle,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	serving, stopServing := context.WithCancel(context.Background())
+	s.onStop(func() error {
+		stopServing()
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		return engine.Shutdown(ctx)
+	})
+	return engine, serving, nil
+}
+
+// advertisedAddress is where clients are told to connect: the setting if there
+// is one, or else the host that was listened on. As in Kafka, a listener on
+// every interface goes by the machine's name.
+func advertisedAddress(configured *config.Address, listen string, bound net.Addr) (config.Address, error) {
+	if configured != nil {
+		return *configured, nil
+	}
+	tcp, isTCP := bound.(*net.TCPAddr)
+	host, _, err := net.SplitHostPort(listen)
+	if !isTCP || err != nil {
+		return config.Address{}, fmt.Errorf("%s is not HOST:PORT", listen)
+	}
+	if tcp.IP.IsUnspecified() {
+		if host, err = os.Hostname(); err != nil {
+			return config.Address{}, fmt.Errorf("no host name to give to clients; set advertised.listeners: %w", err)
+		}
+	}
+	return config.Address{Host: host, Port: int32(tcp.Port)}, nil
+}
+
+func gaugesOf(core *broker.Broker, engine *netloop.Engine) metrics.Gauges {
+	count := func(offlineOnly bool) (n int) {
+		for p := range core.Partitions() {
+			if !offlineOnly || p.Err() != nil {
+				n++
+			}
+		}
+		return n
+	}
+	return metrics.Gauges{
+		Connections: engine.Connections, Topics: core.TopicCount,
+		Partitions:        func() int { return count(false) },
+		OfflinePartitions: func() int { return count(true) },
+	}
+}
+
+func (s *Server) onStop(stop func() error) { s.stops = append(s.stops, stop) }
+
+// Stop answers what is under way, syncs every log and releases the directory.
+func (s *Server) Stop() (err error) {
+	for _, stop := range slices.Backward(s.stops) {
+		err = errors.Join(err, stop())
+	}
+	s.stops = nil
+	return err
+}
