@@ -66,11 +66,12 @@ func conditions(v *venue, serverCPU, loadCPU int) ([]report.Fact, error) {
 	hardware, hardwareErr := host.Hardware()
 	kernel, kernelErr := host.Kernel()
 	filesystem, filesystemErr := host.Filesystem(v.dataDir)
+	congestion, congestionErr := host.CongestionControl()
 	return []report.Fact{
 		{Name: "Date", Value: time.Now().UTC().Format(time.DateOnly)},
 		{Name: "Hardware", Value: hardware},
-		{Name: "System", Value: kernel + ", " + filesystem + ", loopback TCP"},
+		{Name: "System", Value: kernel + ", " + filesystem + ", loopback TCP with " + congestion},
 		{Name: "Runs", Value: fmt.Sprintf("%d each, of at most %v and %d MiB written; server on CPU %d, load on CPU %d",
 			v.runs, v.duration, v.maxMiB, serverCPU, loadCPU)},
-	}, errors.Join(hardwareErr, kernelErr, filesystemErr)
+	}, errors.Join(hardwareErr, kernelErr, filesystemErr, congestionErr)
 }

@@ -12,8 +12,11 @@ import (
 )
 
 type peer struct {
+	store       *os.File
+	spareBytes  int64 // reserved in store beyond storedBytes
+	storedBytes int64
+
 	socket  rawio.Socket
-	store   *os.File
 	frames  frameCounter
 	owed    int  // answers not yet begun
 	blocked bool // watched for room to write, and not read meanwhile
@@ -57,12 +60,25 @@ func (s *Server) receive(p *peer) error {
 		return err
 	}
 	if p.store != nil {
-		if err := rawio.WriteFile(p.store.Fd(), s.buffer[:n]); err != nil {
+		if err := p.keep(s.buffer[:n]); err != nil {
 			return fmt.Errorf("write %s: %w", p.store.Name(), err)
 		}
 	}
 	p.owed += p.frames.count(s.buffer[:n])
 	return nil
+}
+
+// keep appends to the peer's file, in space reserved ahead because the filesystem fills that more cheaply.
+func (p *peer) keep(data []byte) error {
+	const reserveBytes = 16 << 20
+	if p.spareBytes < int64(len(data)) {
+		// The write reports a full disk, and works on a filesystem that cannot reserve.
+		_ = unix.Fallocate(int(p.store.Fd()), unix.FALLOC_FL_KEEP_SIZE, p.storedBytes, reserveBytes)
+		p.spareBytes = reserveBytes
+	}
+	p.storedBytes += int64(len(data))
+	p.spareBytes -= int64(len(data))
+	return rawio.WriteFile(p.store.Fd(), data)
 }
 
 // answer sends until nothing is owed or the socket is full.

@@ -34,6 +34,12 @@ func Kernel() (string, error) {
 	return "Linux " + unix.ByteSliceToString(name.Release[:]), err
 }
 
+// CongestionControl returns TCP's default algorithm. It matters on loopback too: BBR paces its sends with timers.
+func CongestionControl() (string, error) {
+	name, err := os.ReadFile("/proc/sys/net/ipv4/tcp_congestion_control")
+	return strings.TrimSpace(string(name)), err
+}
+
 // Filesystem returns the type of the filesystem that holds dir, an absolute path.
 func Filesystem(dir string) (string, error) {
 	dir, err := filepath.EvalSymlinks(dir)
