@@ -8,7 +8,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-// UseDefault, as a partition count or replication factor, asks for the broker's default.
+// UseDefault asks for the broker's default partition count or replication factor.
 const UseDefault = -1
 
 const (
