@@ -30,8 +30,8 @@ type Options struct {
 	Settings *config.Broker
 	Self     Broker // its Rack defaults to the one in Settings
 	Logger   *slog.Logger
-	// OnChange is told of each image after the one that Open leaves, one at a time
-	// and before the change's proposer returns. Of the Cluster it may call only Image.
+	// OnChange is told of each image after the one that Open leaves, one at a time,
+	// before Image returns it and before the change's proposer returns. It must not wait for the Cluster.
 	OnChange func(*Image)
 }
 

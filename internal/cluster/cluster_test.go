@@ -134,7 +134,11 @@ func TestOnChangeSeesOnlyNewChangesAndRunsBeforeTheProposerReturns(t *testing.T)
 	c := open(t, o)
 	create(t, c, topicOf("old", 1))
 	var seen []*Image
-	o.OnChange = func(im *Image) { seen = append(seen, im) }
+	o.OnChange = func(im *Image) {
+		if seen = append(seen, im); c.Image() == im {
+			t.Error("the image was published before OnChange had seen it")
+		}
+	}
 	c = reopen(t, c, o)
 	before := c.Image()
 

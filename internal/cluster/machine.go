@@ -77,8 +77,9 @@ func (m *machine) goLive(onChange func(*Image)) {
 func (m *machine) announce() {
 	if m.onChange != nil {
 		image := m.freeze()
-		m.published.Store(image)
+		// In this order, so that no client hears of a topic before its partitions are open.
 		m.onChange(image)
+		m.published.Store(image)
 	}
 }
 
