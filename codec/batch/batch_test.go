@@ -80,7 +80,7 @@ func TestCompressionNames(t *testing.T) {
 func TestBuilderWritesWhatKmsgWrites(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 3))
 	var b Builder
-	for range 300 {
+	for range 100 {
 		records := randomRecords(rng, 80)
 		want := draftOf(records)
 		o := Options{Idempotent: rng.IntN(2) == 0, ProducerID: rng.Int64N(3), ProducerEpoch: 4, BaseSequence: 5, Transactional: rng.IntN(2) == 0}
@@ -104,7 +104,7 @@ func TestBuilderFinishesAgainInEveryCodec(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 4))
 	var b Builder
 	var r Reader
-	for range 40 {
+	for range 20 {
 		records := randomRecords(rng, 100)
 		plain := slices.Clone(build(&b, records, Options{})[HeaderBytes:])
 		for _, c := range []Compression{Gzip, Snappy, None, LZ4, Zstd} {

@@ -58,8 +58,8 @@ func (b *Builder) Finish(o Options) Batch {
 	}
 	out := Batch(b.plain)
 	if o.Compression != None {
-		header := append(b.compressed[:0], b.plain[:HeaderBytes]...)
-		b.compressed = codecs[o.Compression].compress(header, b.plain[HeaderBytes:])
+		b.compressed = append(b.compressed[:0], b.plain[:HeaderBytes]...)
+		b.compressed = codecs[o.Compression].compress(b.compressed, b.plain[HeaderBytes:])
 		out = b.compressed
 	}
 	b.writeHeader(out, o)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -69,19 +70,24 @@ func TestInflateLimitIsExact(t *testing.T) {
 	for _, size := range []int{2, 15, 16, 37, 5000, minGrowthBytes, minGrowthBytes + 1, 300_000} {
 		for _, plain := range [][]byte{make([]byte, size), text(rng, size), noise(rng, size)} {
 			for _, e := range encodings {
-				stored, inflate := e.encode(plain), codecs[e.codec].inflate
-				for _, scratch := range [][]byte{nil, make([]byte, 0, size/2), make([]byte, 0, 2*size)} {
-					for _, limit := range []int{size, size + 1, 1 << 30} {
-						if got, err := inflate(scratch, stored, limit); err != nil || !bytes.Equal(got, plain) {
-							t.Fatalf("%s, %d bytes, limit %d: got %d bytes, %v", e.name, size, limit, len(got), err)
-						}
-					}
-					for _, limit := range []int{0, size / 2, size - 1} {
-						if _, err := inflate(scratch, stored, limit); !errors.Is(err, ErrTooLarge) {
-							t.Fatalf("%s, %d bytes, limit %d: got %v", e.name, size, limit, err)
-						}
-					}
-				}
+				wantExactLimit(t, e.name, codecs[e.codec], e.encode(plain), plain)
+			}
+		}
+	}
+}
+
+func wantExactLimit(t *testing.T, name string, c codec, stored, plain []byte) {
+	t.Helper()
+	size := len(plain)
+	for _, scratch := range [][]byte{nil, make([]byte, 0, size/2), make([]byte, 0, 2*size)} {
+		for _, limit := range []int{size, size + 1, math.MaxInt} {
+			if got, err := c.inflate(scratch, stored, limit); err != nil || !bytes.Equal(got, plain) {
+				t.Fatalf("%s, %d bytes, limit %d: got %d bytes, %v", name, size, limit, len(got), err)
+			}
+		}
+		for _, limit := range []int{0, size / 2, size - 1} {
+			if _, err := c.inflate(scratch, stored, limit); !errors.Is(err, ErrTooLarge) {
+				t.Fatalf("%s, %d bytes, limit %d: got %v", name, size, limit, err)
 			}
 		}
 	}

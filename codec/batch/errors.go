@@ -16,7 +16,7 @@ var (
 	// ErrCompression means a codec that is unknown or not allowed: Kafka's UNSUPPORTED_COMPRESSION_TYPE.
 	ErrCompression = errors.New("unsupported compression")
 	// ErrTooLarge means that compressed records need more room than the caller
-	// allowed. It is returned as it is, so finding out allocates nothing.
+	// allowed, or are damaged so near the limit that only more room can tell.
 	ErrTooLarge = errors.New("batch inflates beyond the size limit")
 )
 

@@ -1,5 +1,7 @@
 package batch
 
+import "slices"
+
 // maxRecordErrors keeps an answer small when a batch has millions of bad
 // records. The client fails those that are not named all the same.
 const maxRecordErrors = 16
@@ -59,7 +61,7 @@ func recordError(r *Record, cause error) *RecordError {
 }
 
 func (f *blame) err() error {
-	all := append(f.timestamps, f.keys...)
+	all := slices.Concat(f.timestamps, f.keys)
 	if len(all) == 0 {
 		return nil
 	}

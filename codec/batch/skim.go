@@ -65,13 +65,13 @@ func skipNullable(zigzagLength, at uint64) uint64 {
 // zigzagAt reads a varint of up to four bytes, which covers 128 MiB or 37 hours.
 // It must stay small enough to be inlined.
 func zigzagAt(b []byte, at uint64) (zigzag, next uint64) {
-	for shift := 0; shift < 28 && at < uint64(len(b)); shift += 7 {
+	for weight := uint64(1); weight < 1<<28 && at < uint64(len(b)); weight <<= 7 {
 		c := uint64(b[at])
 		at++
 		if c < 0x80 {
-			return zigzag | c<<shift, at
+			return zigzag + c*weight, at
 		}
-		zigzag |= (c - 0x80) << shift
+		zigzag += (c - 0x80) * weight
 	}
 	return 0, nowhere
 }

@@ -6,8 +6,8 @@ const minLengthField = 14
 
 // Rules are what a topic and a request ask of a batch.
 type Rules struct {
-	// MaxInflatedBytes bounds compressed records once inflated, and with that
-	// the memory and time that Validate takes.
+	// MaxInflatedBytes bounds compressed records once inflated. Validate's
+	// memory follows it, and its time follows it and the size of the batch.
 	MaxInflatedBytes int
 	// RequireKey refuses records with a null key, as compacted topics do.
 	RequireKey bool

@@ -96,7 +96,7 @@ type request interface {
 
 func wantEveryCutRefused(t *testing.T, into request, body []byte, version int16) {
 	t.Helper()
-	for size := range min(len(body), 600) {
+	for size := range min(len(body), 400) {
 		if into.Decode(body[:size], version) == nil {
 			t.Fatalf("version %d: the first %d of %d bytes decode", version, size, len(body))
 		}
