@@ -105,9 +105,8 @@ func (g *classicGroup) setAssignment(mb *member, assignment []byte) {
 // remove takes a member out and refuses what it has parked. The caller sees
 // to the rebalance.
 func (g *classicGroup) remove(mb *member) {
-	err := unknownMember(mb.MemberID)
-	g.answerJoin(mb, JoinResult{}, err)
-	g.answerSync(mb, err)
+	g.answerJoin(mb, JoinResult{}, errUnknownMember)
+	g.answerSync(mb, errUnknownMember)
 	g.setOwesSync(mb, false)
 	g.setAssignment(mb, nil)
 	g.m.timers.cancel(&mb.session)
@@ -169,9 +168,9 @@ func (g *classicGroup) find(who Identity) (*member, error) {
 	}
 	switch {
 	case mb == nil:
-		return nil, unknownMember(who.MemberID)
+		return nil, errUnknownMember
 	case mb.MemberID != who.MemberID:
-		return nil, fenced(who)
+		return nil, errFenced
 	}
 	return mb, nil
 }
@@ -208,12 +207,9 @@ func (g *classicGroup) describeMembers(withBytes bool) []Member {
 	return members
 }
 
-var errRebalancing = errcode.New(errcode.RebalanceInProgress, "the group is rebalancing")
-
-func unknownMember(id string) error {
-	return errcode.New(errcode.UnknownMemberID, "the group has no member %q", id)
-}
-
-func fenced(who Identity) error {
-	return errcode.New(errcode.FencedInstanceID, "instance id %q belongs to another member than %q", *who.InstanceID, who.MemberID)
-}
+// A rebalance or a long list of leavers hands these out in bulk, so they are made once.
+var (
+	errRebalancing   = errcode.New(errcode.RebalanceInProgress, "the group is rebalancing")
+	errUnknownMember = errcode.New(errcode.UnknownMemberID, "the group has no such member")
+	errFenced        = errcode.New(errcode.FencedInstanceID, "another member has taken this instance id")
+)

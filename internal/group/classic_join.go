@@ -83,7 +83,7 @@ func (m *machine) join(to ticket, request *JoinRequest) {
 		return
 	}
 	if request.MemberID != "" {
-		refuse(unknownMember(request.MemberID))
+		refuse(errUnknownMember)
 		return
 	}
 	if err := m.admit(request.Group, groupBytes(request.Group)); err != nil {

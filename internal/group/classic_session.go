@@ -10,7 +10,7 @@ import (
 func (m *machine) currentMember(groupID string, who Identity, generation int32) (*classicGroup, *member, error) {
 	g := m.groups.get(groupID)
 	if g == nil {
-		return nil, nil, unknownMember(who.MemberID)
+		return nil, nil, errUnknownMember
 	}
 	mb, err := g.classic.findCurrent(who, generation)
 	return g.classic, mb, err
@@ -68,7 +68,7 @@ func (m *machine) leave(groupID string, leavers []Identity) []error {
 	anyLeft := false
 	for i, who := range leavers {
 		if g == nil {
-			errs[i] = unknownMember(who.MemberID)
+			errs[i] = errUnknownMember
 		} else if errs[i] = g.classic.dismiss(who); errs[i] == nil {
 			anyLeft = true
 		}

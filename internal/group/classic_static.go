@@ -10,8 +10,8 @@ func (g *classicGroup) replaceStatic(to ticket, request *JoinRequest, newID stri
 	if err := g.m.admit(g.id, updated.sizeBytes()-old.sizeBytes()); err != nil {
 		return err
 	}
-	g.answerJoin(mb, JoinResult{MemberID: old.MemberID}, fenced(old.Identity))
-	g.answerSync(mb, fenced(old.Identity))
+	g.answerJoin(mb, JoinResult{MemberID: old.MemberID}, errFenced)
+	g.answerSync(mb, errFenced)
 	g.setProfile(mb, updated)
 
 	if g.state != Stable || g.electProtocol() != g.protocol {

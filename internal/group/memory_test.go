@@ -95,7 +95,7 @@ func TestASmallRequestCannotDrawAHugeBatchOrAnswer(t *testing.T) {
 		fetchRepeated := func(count int) error {
 			return errorOf(c.FetchOffsets(t.Context(), &FetchRequest{Group: "g", Partitions: slices.Repeat([]TopicPartition{{"t", 0}}, count)}))
 		}
-		wantCode(t, fetchRepeated(10), errcode.None)
+		wantCode(t, fetchRepeated(2), errcode.None)
 		wantCode(t, fetchRepeated(1000), errcode.InvalidRequest)
 	})
 }

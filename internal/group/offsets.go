@@ -12,11 +12,6 @@ import (
 // noTimestamp marks a time that is not set.
 const noTimestamp int64 = -1
 
-// repeatedMetadataBytes is how far the metadata in one answer may exceed all
-// that is stored. Only a request that repeats partitions gets there, where
-// each four bytes of it would otherwise draw four thousand.
-const repeatedMetadataBytes = 1 << 20
-
 // These can be owed to every partition of a large request, so they are made once.
 var (
 	errUnknownPartition = errcode.New(errcode.UnknownTopicOrPartition, "the topic or partition does not exist")
@@ -149,20 +144,36 @@ func (m *machine) fetchOffsets(request *FetchRequest) ([]Offset, error) {
 		partitions = slices.SortedFunc(maps.Keys(stored), compareTopicPartitions)
 	}
 	offsets := make([]Offset, 0, len(partitions))
-	spareBytes := m.usedBytes + repeatedMetadataBytes
 	for _, partition := range partitions {
 		s, exists := stored[partition]
 		if exists && !m.outlivedTopic(partition.Topic, &s) {
 			offsets = append(offsets, Offset{partition, s.topicID, s.offset, s.leaderEpoch, s.metadata})
-			spareBytes -= int64(len(s.metadata))
 		} else if !request.All {
 			offsets = append(offsets, Offset{TopicPartition: partition, Offset: NoOffset, LeaderEpoch: NoLeaderEpoch})
 		}
 	}
-	if spareBytes < 0 {
+	if !request.All && mostlyRepeats(offsets) {
 		return nil, errcode.New(errcode.InvalidRequest, "the request names the same partitions too many times")
 	}
 	return offsets, nil
+}
+
+// mostlyRepeats reports whether repeated partitions make up most of an answer's
+// metadata. Each four bytes of such a request could draw four thousand.
+func mostlyRepeats(offsets []Offset) bool {
+	seen := map[TopicPartition]bool{}
+	balanceBytes := 0
+	for _, offset := range offsets {
+		switch {
+		case offset.Metadata == "":
+		case seen[offset.TopicPartition]:
+			balanceBytes -= len(offset.Metadata)
+		default:
+			seen[offset.TopicPartition] = true
+			balanceBytes += len(offset.Metadata)
+		}
+	}
+	return balanceBytes < 0
 }
 
 func compareTopicPartitions(a, b TopicPartition) int {
