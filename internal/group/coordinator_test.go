@@ -161,7 +161,7 @@ func TestACallerThatGivesUpStaysInTheRebalance(t *testing.T) {
 		first.Identity = mustJoin(t, c, first)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		wantCode(t, errorOf(c.Join(ctx, newJoin())), errcode.CoordinatorNotAvailable)
+		wantCode(t, errorOf(c.Join(ctx, newJoin())), errcode.NotCoordinator)
 		if waiters := c.allShards()[0].waiters.size(); waiters != 0 {
 			t.Errorf("%d waiters are left behind", waiters)
 		}

@@ -3,6 +3,7 @@ package group
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -92,7 +93,7 @@ func (c *Coordinator) List(ctx context.Context, request *ListRequest) ([]Summary
 	var groups []Summary
 	for _, s := range c.allShards() {
 		err := s.run(ctx, func(m *machine) { groups = m.list(groups, request) })
-		if err != nil && errcode.Of(err) != errcode.NotCoordinator {
+		if err != nil && !errors.Is(err, errNotCoordinator) { // a partition just resigned is no longer ours to list
 			return nil, err
 		}
 	}

@@ -102,7 +102,7 @@ func (s *shard) ask(ctx context.Context, event func(*machine, ticket)) (any, err
 // abandoned is for a caller that has stopped waiting. If its client still
 // listens, the broker is shutting down, and the client should look elsewhere.
 func abandoned(ctx context.Context) error {
-	return errcode.New(errcode.CoordinatorNotAvailable, "the request was given up: %v", ctx.Err())
+	return errcode.New(errcode.NotCoordinator, "the request was given up: %v", ctx.Err())
 }
 
 // step applies an event and carries out all that follows. The lock is held.

@@ -1,0 +1,46 @@
+package kafkaapi
+
+// FindCoordinator, versions 0-6. Version 1 adds the key type, and 4 asks for
+// many keys at once. Unlike Kafka, the request that creates the offsets topic
+// waits for it and succeeds, and a repeated key is answered once.
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-broker/penstock/internal/cluster"
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
+
+const groupKeyType = 0
+
+// The code is one that clients do not retry, so they fail with this message.
+var errNotAGroupKey = errcode.New(errcode.InvalidRequest, "this broker coordinates consumer groups only, not transactions or share groups")
+
+func (s *Server) findCoordinator(from *caller, request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+	response := kmsg.NewPtrFindCoordinatorResponse()
+	if request.Version < 4 {
+		found := s.coordinatorOf(from, request.CoordinatorType, request.CoordinatorKey)
+		response.ErrorCode, response.ErrorMessage = found.ErrorCode, found.ErrorMessage
+		response.NodeID, response.Host, response.Port = found.NodeID, found.Host, found.Port
+		return response
+	}
+	for _, key := range distinct(request.CoordinatorKeys) {
+		response.Coordinators = append(response.Coordinators, s.coordinatorOf(from, request.CoordinatorType, key))
+	}
+	return response
+}
+
+func (s *Server) coordinatorOf(from *caller, keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+	var node cluster.Broker
+	err := errNotAGroupKey
+	if keyType == groupKeyType {
+		node, err = s.broker.GroupCoordinator(from.ctx, key)
+	}
+	if err != nil {
+		node = cluster.Broker{ID: -1, Port: -1}
+	}
+	return kmsg.FindCoordinatorResponseCoordinator{
+		Key: key, NodeID: node.ID, Host: node.Host, Port: node.Port,
+		ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err),
+	}
+}
