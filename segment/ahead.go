@@ -18,6 +18,8 @@ const (
 	windowLead     = 250 * time.Millisecond
 	behindBytes    = 1 << 20 // the most that stays mapped behind the writer, for tailing readers
 
+	// Huge pages cut the CPU of fast 1 KiB appends to under half, but each sync rewrites the page that the writer is
+	// in. A window this large means 8 MiB a second, so that is at most a quarter more written to the device.
 	hugePageBytes   = 2 << 20
 	hugeWindowBytes = hugePageBytes
 
@@ -81,7 +83,8 @@ func (l *Log) prepare() {
 	s := l.view.Load().active()
 	endBytes := s.sizeBytes()
 	l.measure(s, endBytes)
-	if target := l.reserveTarget(endBytes); l.tail.reservedBytes-endBytes < (target-endBytes)*3/4 || target == l.options.Load().SegmentBytes {
+	target := l.reserveTarget(endBytes)
+	if runningLow := l.tail.reservedBytes-endBytes < (target-endBytes)*3/4; runningLow || target == l.options.Load().SegmentBytes {
 		_ = l.reserve(s, target) // MakeRoom reports a full disk to the writer that meets it
 	}
 	readyBytes := l.tail.reservedBytes

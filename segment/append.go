@@ -11,8 +11,10 @@ import (
 	"github.com/penstock-broker/penstock/codec/batch"
 )
 
-// mappedBatchBytes is the size from which a batch is written with pwrite instead of through the mapping.
-const mappedBatchBytes = 8 << 10
+// mappedBatchBytes is the size from which a batch is written with pwrite instead of through the mapping. Counting
+// the worker's prefaulting and the syncs, the mapping takes half of pwrite's CPU for batches of 100 B to 1 KiB,
+// the same at 4 KiB, and more from 16 KiB, where zeroing each page first outweighs the system call.
+const mappedBatchBytes = 4 << 10
 
 // tail is what the appender knows about the active segment. It is guarded by Log.appendMu.
 type tail struct {

@@ -64,10 +64,7 @@ func (r *recovery) run() error {
 }
 
 func (r *recovery) publish() {
-	l, startOffset := r.log, r.latest.startOffset
-	if len(r.segments) > 0 {
-		startOffset = max(startOffset, r.segments[0].baseOffset)
-	}
+	l, startOffset := r.log, r.startOffset()
 	v := newView(r.segments, startOffset)
 	l.view.Store(v)
 	// If the latest snapshot was lost, the log counts as needing a checkpoint, and the next one overwrites it.

@@ -71,15 +71,20 @@ func (v *survey) checkPointExists(dir string) error {
 	return newSegment(dir, point.baseOffset).damagedAt(0, "the file is missing, but the log was synced up to offset %d", point.offset())
 }
 
+func (v *survey) startOffset() int64 {
+	if len(v.segments) == 0 {
+		return v.latest.startOffset
+	}
+	return max(v.latest.startOffset, v.segments[0].baseOffset)
+}
+
 func (v *survey) isLast(i int) bool { return i == len(v.segments)-1 }
 
 // trustedFooter returns segment i's footer if the files around it agree with it, and nil if the segment must be scanned.
 func (v *survey) trustedFooter(i int, fileBytes int64) (*footer, error) {
 	s, seal := v.segments[i], v.footers[i]
 	switch {
-	case seal == nil:
-		return nil, nil
-	case fileBytes != seal.end.positionBytes():
+	case seal == nil || fileBytes != seal.end.positionBytes():
 		return nil, nil
 	case !v.isLast(i) && v.segments[i+1].baseOffset == seal.nextBaseOffset:
 		return seal, nil
@@ -114,10 +119,8 @@ func (v *survey) judge(i int, data *mmap.File, end boundary, fileBytes int64, sc
 	if scanErr != nil && asDamage(scanErr) == nil {
 		return 0, scanErr
 	}
-	s, damage := v.segments[i], scanErr
-	if damage == nil {
-		damage = s.damagedAt(end, "the file ends at offset %d, short of what was written to it", s.offsetAt(end))
-	}
+	s := v.segments[i]
+	damage := s.stopCause(end, scanErr)
 	if end.positionBytes() < v.syncedBytes(i) {
 		return 0, damage
 	}
@@ -136,6 +139,14 @@ func (v *survey) judge(i int, data *mmap.File, end boundary, fileBytes int64, sc
 		return 0, damage
 	}
 	return endsTorn, nil
+}
+
+// stopCause says why there is no batch at end, where a scan stopped with scanErr.
+func (s *segment) stopCause(end boundary, scanErr error) error {
+	if scanErr != nil {
+		return scanErr
+	}
+	return s.damagedAt(end, "the file ends at offset %d, short of what was written to it", s.offsetAt(end))
 }
 
 func (v *survey) judgeTail(s *segment, data *mmap.File, end boundary, fileBytes int64, damage error) (ending, error) {
