@@ -49,9 +49,12 @@ func (r *recovery) run() error {
 			return fmt.Errorf("restore the checkpoint of %s: %w", r.log.dir, err)
 		}
 	}
-	for i := 0; i < len(r.segments); i++ { // a torn tail shortens the list
+	for i := range r.segments {
 		if err := r.recoverSegment(i); err != nil {
 			return err
+		}
+		if r.isLast(i) { // a torn tail shortens the list
+			break
 		}
 	}
 	for _, s := range r.expired {

@@ -179,7 +179,7 @@ func TestDocumentedRepairLeavesAGap(t *testing.T) {
 	x.checkpoint()
 	for nextOffset, repair := range map[int64]func(path string) error{
 		13: func(path string) error { return os.Truncate(path, 3*size) },
-		10: func(path string) error { return os.Truncate(path, 0) },
+		10: os.Remove,
 	} {
 		dir := x.crashCopy()
 		must(t, repair(logPath(dir, 10)))
@@ -187,6 +187,9 @@ func TestDocumentedRepairLeavesAGap(t *testing.T) {
 		y := openFixture(t, dir, x.options)
 		y.wantLogged("offsets are missing", true)
 		y.checkpoint()
+		if report, err := Verify(dir); err != nil || report.Damage != nil || report.EndOffset != 28 {
+			t.Fatalf("Verify after the repair: %+v, %v", report, err)
+		}
 		y = openFixture(t, y.crashCopy(), x.options)
 		y.wantLogged("level", false)
 		data, _, err := y.read(Query{Offset: nextOffset, LimitOffset: noLimit, AtLeastOne: true})

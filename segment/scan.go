@@ -23,11 +23,18 @@ const (
 )
 
 var (
-	buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
+	buffers sync.Pool
 
 	// errStopScan lets a visitor end a scan without an error.
 	errStopScan = errors.New("scan stopped")
 )
+
+func getBuffer() *[bufferBytes]byte {
+	if buffer, ok := buffers.Get().(*[bufferBytes]byte); ok {
+		return buffer
+	}
+	return new([bufferBytes]byte)
+}
 
 // A scanner reads a file forwards through a buffer.
 type scanner struct {
@@ -45,7 +52,7 @@ func (s *segment) scan(data *mmap.File, at, limit boundary, visit func(boundary,
 	if at.positionBytes() >= limit.positionBytes() {
 		return at, nil
 	}
-	buffer := buffers.Get().(*[bufferBytes]byte)
+	buffer := getBuffer()
 	defer buffers.Put(buffer)
 	reader := scanner{data: data, limitBytes: limit.positionBytes(), buffer: buffer[:], readBytes: firstScanBytes}
 	for at.positionBytes() < limit.positionBytes() {

@@ -135,6 +135,8 @@ func (v *survey) judge(i int, data *mmap.File, end boundary, fileBytes int64, sc
 		return 0, v.segments[i+1].damagedAt(0, "the segment before it runs on to offset %d", s.offsetAt(end))
 	case !v.known && scanErr == nil:
 		return endsInGap, nil
+	case scanErr == nil && v.footers[i] != nil && v.footers[i].end == end:
+		return endsClean, nil // whether the gap is meant is for trustedFooter to say
 	case !v.known || i <= v.lastSealed || s.baseOffset < v.latest.point.baseOffset:
 		return 0, damage
 	}
@@ -174,7 +176,7 @@ func zeroFrom(data *mmap.File, positionBytes, fileBytes int64) (bool, error) {
 	if positionBytes >= fileBytes {
 		return true, nil
 	}
-	buffer := buffers.Get().(*[bufferBytes]byte)
+	buffer := getBuffer()
 	defer buffers.Put(buffer)
 	for readBytes := int64(4 << 10); ; readBytes = min(2*readBytes, maxScanBytes) {
 		next, found := data.NextData(positionBytes)
@@ -195,7 +197,7 @@ func zeroFrom(data *mmap.File, positionBytes, fileBytes int64) (bool, error) {
 
 // batchFollows reports whether a valid batch with later offsets starts anywhere after a boundary.
 func (s *segment) batchFollows(data *mmap.File, after boundary, fileBytes int64) (bool, error) {
-	buffer := buffers.Get().(*[bufferBytes]byte)
+	buffer := getBuffer()
 	defer buffers.Put(buffer)
 	limit := scanLimit(fileBytes)
 	reader := scanner{data: data, limitBytes: limit.positionBytes(), buffer: buffer[:], readBytes: maxScanBytes}
