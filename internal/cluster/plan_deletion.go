@@ -29,15 +29,21 @@ func planDeletion(im *Image, settings *config.Broker, refs []TopicRef) []Result 
 		}
 		return t, err
 	})
-	// A topic may also have been named once by name and once by id.
-	first := make(map[*Topic]int)
-	for i, r := range results {
-		if j, seen := first[r.Topic]; seen {
-			results[i] = Result{Ref: r.Ref, Err: errRepeated}
-			results[j] = Result{Ref: results[j].Ref, Err: errRepeated}
-		} else if r.Topic != nil {
-			first[r.Topic] = i
+	return refuseAliases(results)
+}
+
+// refuseAliases gives one refusal for a topic that was named once by name and once by id.
+func refuseAliases(results []Result) []Result {
+	merged, first := results[:0], make(map[*Topic]int)
+	for _, r := range results {
+		if i, seen := first[r.Topic]; seen {
+			merged[i] = Result{Ref: TopicRef{Name: r.Topic.Name, ByName: true, ID: r.Topic.ID}, Err: errRepeated}
+			continue
 		}
+		if r.Topic != nil {
+			first[r.Topic] = len(merged)
+		}
+		merged = append(merged, r)
 	}
-	return results
+	return merged
 }

@@ -47,6 +47,8 @@ type definition struct {
 	inert bool
 	// hidden marks a setting that is described only when it has been set.
 	hidden bool
+	// distinct marks a list whose repeated items are dropped.
+	distinct bool
 	// inherits names the broker settings that give a topic setting its default.
 	// The first that has a value wins.
 	inherits []string
@@ -72,6 +74,9 @@ func (d *definition) normalize(text string) (string, error) {
 	}
 	if err != nil {
 		return "", fmt.Errorf("invalid value %.100q for %s: must be %w", text, d.name, err)
+	}
+	if d.distinct {
+		normal = withoutRepeats(normal)
 	}
 	// A copy, so that a stored value does not keep a whole request alive.
 	return strings.Clone(normal), nil
@@ -130,6 +135,16 @@ func normalizeList(text string) string {
 		all[i] = strings.TrimSpace(all[i])
 	}
 	return strings.Join(all, ",")
+}
+
+func withoutRepeats(list string) string {
+	var kept []string
+	for _, item := range items(list) {
+		if !slices.Contains(kept, item) {
+			kept = append(kept, item)
+		}
+	}
+	return strings.Join(kept, ",")
 }
 
 func items(list string) []string {

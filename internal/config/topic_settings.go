@@ -5,7 +5,7 @@ const maxLong = "9223372036854775807"
 // topicSettings is every topic setting of Kafka 4.4, with its default and its rule.
 var topicSettings = newTable([]definition{
 	{
-		name: "cleanup.policy", kind: typeList, fallback: "delete", rule: anyOf("compact", "delete"),
+		name: "cleanup.policy", kind: typeList, fallback: "delete", rule: anyOf("compact", "delete"), distinct: true,
 		inherits: []string{"log.cleanup.policy"},
 		doc:      "With delete, retention removes old segments. With compact, records must have keys; older values of a key are not removed.",
 	},
