@@ -32,14 +32,13 @@ func (b *Broker) CreateTopic(partitions int32, configs ...string) Topic {
 	}
 
 	// Kafka answers before its partitions are ready.
-	last := kmsg.ListOffsetsRequestTopicPartition{Partition: partitions - 1, Timestamp: -1}
-	probe := &kmsg.ListOffsetsRequest{Version: 1, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{
-		{Topic: wanted.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{last}},
-	}}
-	Eventually(b.t, "the new topic is led", func() bool {
-		return Do[*kmsg.ListOffsetsResponse](conn, probe).Topics[0].Partitions[0].ErrorCode == 0
-	})
-	return Topic{Name: wanted.Topic, ID: created.TopicID}
+	topic := Topic{Name: wanted.Topic, ID: created.TopicID}
+	for index := range partitions {
+		Eventually(b.t, "the new topic is led", func() bool {
+			return Do[*kmsg.ListOffsetsResponse](conn, topic.ListOffsetsRequest(1, index, -1)).Topics[0].Partitions[0].ErrorCode == 0
+		})
+	}
+	return topic
 }
 
 // Batch returns a batch of keyless records with the given values, stamped now.

@@ -11,7 +11,7 @@ const (
 	// of its answers. At about 150 bytes a result that is 150 KiB.
 	maxWaitingResults = 1024
 	// A reactor keeps this many answers for reuse, none of them wide.
-	maxSpareAnswers      = 1024
+	maxSpareAnswers = 1024
 	maxSpareResults = 64
 )
 
