@@ -2,16 +2,18 @@ package partition
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/penstock-broker/penstock/internal/config"
-	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/segment"
 )
 
-// checkpointInterval is the longest that an append waits for its background sync to start.
-const checkpointInterval = time.Second
+const (
+	// checkpointInterval is the longest that an append waits for its background sync to start.
+	checkpointInterval = time.Second
+	// syncRetryDelay follows a sync that could not start, for want of a descriptor say.
+	syncRetryDelay = 50 * time.Millisecond
+)
 
 // durability tracks what a partition has still to sync. Partition.mu guards it.
 type durability struct {
@@ -24,8 +26,6 @@ type durability struct {
 
 	checkpointDue bool // the timer is set or the checkpoint is queued
 	timer         *time.Timer
-	// newDirectory is set until the directory's own entry has been synced.
-	newDirectory bool
 }
 
 func (d *durability) stop() {
@@ -55,13 +55,16 @@ func (p *Partition) afterAppend(endOffset int64, settings *config.Topic) {
 func (p *Partition) sync() {
 	var syncedOffset int64
 	err := p.withLog(func(log *segment.Log) (err error) {
-		if err = p.syncDirectory(); err == nil {
-			syncedOffset, err = log.Sync()
+		if syncedOffset, err = log.Sync(); log.SyncFailed() {
+			p.goOffline(err)
 		}
 		return err
 	})
 	if err != nil {
-		p.goOffline(err)
+		if p.Err() == nil {
+			p.store.limitedLogger.Warn("a sync could not start and will be tried again", "partition", p.ID, "cause", err)
+			time.AfterFunc(syncRetryDelay, func() { p.store.syncs.submit(p.durability.syncJob) })
+		}
 		return
 	}
 
@@ -75,22 +78,6 @@ func (p *Partition) sync() {
 	}
 	p.mu.Unlock()
 	p.watchers.wake()
-}
-
-func (p *Partition) syncDirectory() error {
-	p.mu.Lock()
-	needed := p.durability.newDirectory
-	p.mu.Unlock()
-	if !needed {
-		return nil
-	}
-	if err := datadir.Sync(p.store.dir.Path); err != nil {
-		return err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.durability.newDirectory = false
-	return nil
 }
 
 // scheduleCheckpoint is driven by appends, so idle partitions cost no wake-ups.
@@ -135,7 +122,19 @@ func (p *Partition) checkpoint(log *segment.Log) error {
 	p.durability.checkpointDue = false
 	mark, snapshot := log.Mark(), p.state.snapshot()
 	p.mu.Unlock()
-	return errors.Join(p.syncDirectory(), log.Checkpoint(mark, snapshot))
+	return log.Checkpoint(mark, snapshot)
+}
+
+// finalCheckpoint fails only if records may be unsynced. A checkpoint that a
+// full disk refuses merely makes the next recovery longer.
+func (p *Partition) finalCheckpoint(log *segment.Log) error {
+	err := p.checkpoint(log)
+	if err == nil || log.SyncFailed() {
+		return err
+	}
+	p.store.limitedLogger.Warn("the last checkpoint failed, so the next start scans more of the log", "partition", p.ID, "cause", err)
+	_, err = log.Sync()
+	return err
 }
 
 // Committed reports whether everything below endOffset may be acknowledged. An

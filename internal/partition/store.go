@@ -78,9 +78,6 @@ func (p *Partition) recoverLog() error {
 	// A retried batch found in the tail is acknowledged without being appended,
 	// so a topic that promises syncs has to make this one first.
 	if p.settings.Load().FlushMessages < math.MaxInt64 && log.SyncedOffset() < log.EndOffset() {
-		if err := p.syncDirectory(); err != nil {
-			return err
-		}
 		if _, err := log.Sync(); err != nil {
 			return err
 		}
@@ -118,8 +115,6 @@ func (p *Partition) openLog() (*segment.Log, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Also after a restart: a killed process may never have synced the entry.
-	p.durability.newDirectory = log.SyncedOffset() == 0
 	p.log.Store(log)
 	return log, nil
 }
@@ -149,7 +144,7 @@ func (p *Partition) closeLog(checkpoint bool) (err error) {
 	defer p.files.Unlock()
 	if log := p.log.Load(); log != nil {
 		if checkpoint && log.NeedsCheckpoint() {
-			err = p.checkpoint(log)
+			err = p.finalCheckpoint(log)
 		}
 		err = errors.Join(err, log.Close())
 	}
