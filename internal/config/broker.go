@@ -32,13 +32,22 @@ func Parse(settings map[string]string) (*Broker, error) {
 	b.topicDefaults = inheritedBy(effective)
 	b.defaultTopic = newTopic(b.topicDefaults)
 
-	if err := checkOrder(effective, "group.min.session.timeout.ms", "group.max.session.timeout.ms"); err != nil {
-		return nil, err
-	}
-	if err := checkOrder(effective, "log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"); err != nil {
-		return nil, err
+	for _, chain := range ascending {
+		if err := checkOrder(effective, chain...); err != nil {
+			return nil, err
+		}
 	}
 	return b, nil
+}
+
+// ascending lists the broker settings whose values must not fall from left to right.
+var ascending = [][]string{
+	{"group.min.session.timeout.ms", "group.max.session.timeout.ms"},
+	{"group.consumer.min.session.timeout.ms", "group.consumer.session.timeout.ms", "group.consumer.max.session.timeout.ms"},
+	{"group.consumer.min.heartbeat.interval.ms", "group.consumer.heartbeat.interval.ms", "group.consumer.max.heartbeat.interval.ms"},
+	{"group.consumer.min.assignment.interval.ms", "group.consumer.assignment.interval.ms", "group.consumer.max.assignment.interval.ms"},
+	{"group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"},
+	{"log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"},
 }
 
 func (b *Broker) accept(name, text string) error {
@@ -88,9 +97,11 @@ func (b *Broker) settleNodeID() error {
 	return nil
 }
 
-func checkOrder(v values, lower, upper string) error {
-	if v.number(lower) > v.number(upper) {
-		return fmt.Errorf("%s (%s) must not exceed %s (%s)", lower, v[lower], upper, v[upper])
+func checkOrder(v values, names ...string) error {
+	for i, upper := range names[1:] {
+		if lower := names[i]; v.number(lower) > v.number(upper) {
+			return fmt.Errorf("%s (%s) must not exceed %s (%s)", lower, v[lower], upper, v[upper])
+		}
 	}
 	return nil
 }
@@ -111,16 +122,13 @@ func (b *Broker) fill(v values) {
 	b.ConnectionsMaxIdle = v.duration("connections.max.idle.ms")
 	b.RetentionCheckInterval = v.duration("log.retention.check.interval.ms")
 	b.ProducerIDExpiration = v.duration("producer.id.expiration.ms")
-	b.Groups = Groups{
-		OffsetsTopicPartitions:   int32(v.number("offsets.topic.num.partitions")),
-		OffsetsTopicSegmentBytes: int(v.number("offsets.topic.segment.bytes")),
-		OffsetMetadataMaxBytes:   int(v.number("offset.metadata.max.bytes")),
-		MaxSize:                  int(v.number("group.max.size")),
-		InitialRebalanceDelay:    v.duration("group.initial.rebalance.delay.ms"),
-		MinSessionTimeout:        v.duration("group.min.session.timeout.ms"),
-		MaxSessionTimeout:        v.duration("group.max.session.timeout.ms"),
-		CommitTimeout:            v.duration("offsets.commit.timeout.ms"),
+	b.ProducerIDExpirationCheckInterval = v.duration("producer.id.expiration.check.interval.ms")
+	b.Cleaner = Cleaner{
+		Enable:            v.enabled("log.cleaner.enable"),
+		Backoff:           v.duration("log.cleaner.backoff.ms"),
+		DedupeBufferBytes: v.number("log.cleaner.dedupe.buffer.size"),
 	}
+	b.Groups, b.Transactions = newGroups(v), newTransactions(v)
 }
 
 var oneListener = rule{

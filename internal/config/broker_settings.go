@@ -10,9 +10,9 @@ const (
 	hourMillis   = 60 * minuteMillis
 )
 
-var brokerSettings = newTable(slices.Concat(ownSettings, topicDefaultSettings()))
+var brokerSettings = newTable(slices.Concat(ownSettings, groupCoordinatorSettings, transactionSettings, topicDefaultSettings()))
 
-// ownSettings are the broker's settings other than the defaults for topics.
+// ownSettings are the broker's settings other than those of the coordinators and the defaults for topics.
 var ownSettings = []definition{
 	{
 		name: "advertised.listeners", kind: typeList, fallback: unset, rule: oneListener,
@@ -47,20 +47,16 @@ var ownSettings = []definition{
 		doc: "Most record bytes in one Fetch response, except that its first batch is always whole.",
 	},
 	{
-		name: "group.initial.rebalance.delay.ms", kind: typeInt, fallback: "0", rule: atLeast(0),
-		doc: "Wait for more members before an empty group's first rebalance. Kafka's default is 3000.",
+		name: "log.cleaner.backoff.ms", kind: typeLong, fallback: "15000", rule: atLeast(0),
+		doc: "Pause of the cleaner when no partition is due for compaction.",
 	},
 	{
-		name: "group.max.session.timeout.ms", kind: typeInt, fallback: "1800000",
-		doc: "Longest session timeout that a group member may ask for.",
+		name: "log.cleaner.dedupe.buffer.size", kind: typeLong, fallback: "134217728", rule: atLeast(1024),
+		doc: "Most memory for the keys of one compaction pass.",
 	},
 	{
-		name: "group.max.size", kind: typeInt, fallback: "2147483647", rule: atLeast(1),
-		doc: "Most members in one group.",
-	},
-	{
-		name: "group.min.session.timeout.ms", kind: typeInt, fallback: "6000",
-		doc: "Shortest session timeout that a group member may ask for.",
+		name: "log.cleaner.enable", kind: typeBoolean, fallback: "true",
+		doc: "Runs the cleaner. Without it compacted topics, the internal ones included, grow for ever.",
 	},
 	{
 		name: "log.retention.check.interval.ms", kind: typeLong, fallback: "300000", rule: atLeast(1),
@@ -85,26 +81,6 @@ var ownSettings = []definition{
 	{
 		name: "num.partitions", kind: typeInt, fallback: "1", rule: atLeast(1),
 		doc: "Partitions of a topic that is created without a count.",
-	},
-	{
-		name: "offset.metadata.max.bytes", kind: typeInt, fallback: "4096",
-		doc: "Longest metadata string beside a committed offset.",
-	},
-	{
-		name: "offsets.commit.timeout.ms", kind: typeInt, fallback: "5000", rule: atLeast(1),
-		doc: "Longest wait for an offset commit to be stored.",
-	},
-	{
-		name: "offsets.topic.num.partitions", kind: typeInt, fallback: "50", rule: atLeast(1),
-		doc: "Partitions of the offsets topic, read when it is created.",
-	},
-	{
-		name: "offsets.topic.segment.bytes", kind: typeInt, fallback: "104857600", rule: atLeast(1 << 20),
-		doc: "Segment size of the offsets topic, read when it is created.",
-	},
-	{
-		name: "producer.id.expiration.ms", kind: typeInt, fallback: "86400000", rule: atLeast(1),
-		doc: "Idle time after which a partition forgets an idempotent producer.",
 	},
 	{
 		name: "socket.request.max.bytes", kind: typeInt, fallback: "104857600", rule: atLeast(1),

@@ -60,7 +60,7 @@ func TestSettingsActUnlessMarkedInert(t *testing.T) {
 	fields := func(b *Broker) string {
 		return fmt.Sprintf("%+v %+v", b.AdvertisedListener, []any{*b.defaultTopic, withoutBookkeeping(*b)})
 	}
-	candidates := []string{"true", "false", "2", "7000", "2000000", "0.25", "compact", "LogAppendTime", "lz4", "PLAINTEXT://a:1"}
+	candidates := []string{"true", "false", "2", "500", "7000", "50000", "70000", "range", "upgrade", "2000000", "0.25", "compact", "LogAppendTime", "lz4", "PLAINTEXT://a:1"}
 	for _, d := range brokerSettings.all {
 		acts, tried := false, false
 		for _, value := range candidates {
@@ -80,12 +80,26 @@ func withoutBookkeeping(b Broker) Broker {
 }
 
 func TestDefaults(t *testing.T) {
+	const week = 7 * 24 * time.Hour
 	b := parse(t, "")
 	want := Broker{
 		NodeID: 1, NumPartitions: 1, ReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true, MaxPartitions: 50_000,
 		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxConnections: math.MaxInt32,
 		ConnectionsMaxIdle: 10 * time.Minute, RetentionCheckInterval: 5 * time.Minute, ProducerIDExpiration: 24 * time.Hour,
+		ProducerIDExpirationCheckInterval: 10 * time.Minute,
+		Cleaner:                           Cleaner{Enable: true, Backoff: 15 * time.Second, DedupeBufferBytes: 128 << 20},
+		Transactions: Transactions{
+			TopicPartitions: 50, TopicSegmentBytes: 100 << 20, MaxTimeout: 15 * time.Minute, TimeoutCheckInterval: 10 * time.Second,
+			IDExpiration: week, IDExpirationCheckInterval: time.Hour, VerifyPartitions: true,
+		},
 		Groups: Groups{
+			OffsetsRetention: week, OffsetsRetentionCheckInterval: 10 * time.Minute,
+			Consumer: ConsumerGroups{
+				Defaults: Group{45 * time.Second, 5 * time.Second, time.Second},
+				Min:      Group{45 * time.Second, 5 * time.Second, 0},
+				Max:      Group{time.Minute, 15 * time.Second, 15 * time.Second},
+				MaxSize:  math.MaxInt32, Assignors: []string{"uniform", "range"}, Upgrade: true, Downgrade: true,
+			},
 			OffsetsTopicPartitions: 50, OffsetsTopicSegmentBytes: 100 << 20, OffsetMetadataMaxBytes: 4096, MaxSize: math.MaxInt32,
 			MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute, CommitTimeout: 5 * time.Second,
 		},
@@ -93,11 +107,12 @@ func TestDefaults(t *testing.T) {
 	if got := withoutBookkeeping(*b); !reflect.DeepEqual(got, want) {
 		t.Errorf("broker = %+v", got)
 	}
-	const week = 7 * 24 * time.Hour
 	wantTopic := Topic{
 		Delete: true, MaxMessageBytes: 1_048_588, SegmentBytes: 1 << 30, SegmentAge: week, RetentionBytes: -1, RetentionAge: week,
 		FlushMessages: math.MaxInt64, FlushInterval: math.MaxInt64, MinInSyncReplicas: 1,
 		TimestampBeforeMaxMillis: math.MaxInt64, TimestampAfterMaxMillis: 3_600_000,
+		DeleteRetention: 24 * time.Hour, MaxCompactionLag: math.MaxInt64, MinCleanableDirtyRatio: 0.5,
+		CompressionType: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
 	}
 	if got := *b.Topic(nil); got != wantTopic {
 		t.Errorf("topic = %+v", got)
@@ -166,9 +181,9 @@ func TestBadBrokerSettingGivesOneClearLine(t *testing.T) {
 }
 
 func TestKafkaSettingsWithoutMeaningAreListed(t *testing.T) {
-	b := parse(t, "num.io.threads=8 offsets.topic.replication.factor=3 process.roles=broker,controller compression.type=lz4 "+
+	b := parse(t, "num.io.threads=8 offsets.topic.replication.factor=3 process.roles=broker,controller log.preallocate=true "+
 		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,SSL:SSL num.partitions=2 broker.id=4")
-	want := []string{"compression.type", "listener.security.protocol.map", "num.io.threads", "offsets.topic.replication.factor", "process.roles"}
+	want := []string{"listener.security.protocol.map", "log.preallocate", "num.io.threads", "offsets.topic.replication.factor", "process.roles"}
 	if !slices.Equal(b.Ignored, want) || b.NumPartitions != 2 || b.NodeID != 4 {
 		t.Errorf("broker = %+v", b)
 	}

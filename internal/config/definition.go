@@ -216,8 +216,14 @@ func (v values) number(name string) int64 { return integer(v[name]) }
 func (v values) enabled(name string) bool { return v[name] == "true" }
 
 // duration reads a count of milliseconds. Any negative count gives -1 ms.
-func (v values) duration(name string) time.Duration {
-	millis := max(v.number(name), -1)
+func (v values) duration(name string) time.Duration { return fromMillis(max(v.number(name), -1)) }
+
+func (v values) fraction(name string) float64 {
+	f, _ := strconv.ParseFloat(v[name], 64)
+	return f
+}
+
+func fromMillis(millis int64) time.Duration {
 	if millis > int64(math.MaxInt64/time.Millisecond) {
 		return math.MaxInt64
 	}

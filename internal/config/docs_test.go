@@ -19,10 +19,12 @@ func TestManualMatchesTheDefinitions(t *testing.T) {
 	}
 	manual := string(content)
 	for name, table := range map[string]string{
-		"broker":      brokerTable(),
-		"topic":       topicTable(false),
-		"inert topic": topicTable(true),
-		"refused":     refusalTable(),
+		"broker":            brokerTable(ownSettings),
+		"group coordinator": brokerTable(groupCoordinatorSettings),
+		"transaction":       brokerTable(transactionSettings),
+		"topic":             topicTable(false),
+		"inert topic":       topicTable(true),
+		"refused":           refusalTable(),
 	} {
 		start, end := "<!-- generated: "+name+" settings -->\n", "<!-- end -->"
 		before, rest, hasStart := strings.Cut(manual, start)
@@ -70,9 +72,9 @@ func (d *definition) cells() []string {
 	return []string{code(d.name), fallback, allowed, d.doc}
 }
 
-func brokerTable() string {
+func brokerTable(settings []definition) string {
 	rows := []string{heading("Setting", "Default", "Values", "Meaning")}
-	for _, d := range ownSettings {
+	for _, d := range settings {
 		rows = append(rows, row(d.cells()...))
 	}
 	return strings.Join(rows, "")

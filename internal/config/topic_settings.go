@@ -7,30 +7,30 @@ var topicSettings = newTable([]definition{
 	{
 		name: "cleanup.policy", kind: typeList, fallback: "delete", rule: anyOf("compact", "delete"), distinct: true,
 		inherits: []string{"log.cleanup.policy"},
-		doc:      "With delete, retention removes old segments. With compact, records must have keys; older values of a key are not removed.",
+		doc:      "With delete, retention removes old segments. With compact, records must have keys, and the cleaner removes all but the newest value of each.",
 	},
 	{
-		name: "compression.gzip.level", kind: typeInt, fallback: "-1", rule: gzipLevel, inert: true,
+		name: "compression.gzip.level", kind: typeInt, fallback: "-1", rule: gzipLevel,
 		inherits: []string{"compression.gzip.level"},
 		doc:      "Level for batches that the broker compresses with gzip.",
 	},
 	{
-		name: "compression.lz4.level", kind: typeInt, fallback: "9", rule: between(1, 17), inert: true,
+		name: "compression.lz4.level", kind: typeInt, fallback: "9", rule: between(1, 17),
 		inherits: []string{"compression.lz4.level"},
 		doc:      "Level for batches that the broker compresses with lz4.",
 	},
 	{
-		name: "compression.type", kind: typeString, fallback: "producer", rule: oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"), inert: true,
+		name: "compression.type", kind: typeString, fallback: "producer", rule: oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"),
 		inherits: []string{"compression.type"},
-		doc:      "Codec to store batches in. Penstock always keeps the producer's.",
+		doc:      "Codec to store batches in. With producer, they stay as they were sent.",
 	},
 	{
-		name: "compression.zstd.level", kind: typeInt, fallback: "3", rule: between(-131072, 22), inert: true,
+		name: "compression.zstd.level", kind: typeInt, fallback: "3", rule: between(-131072, 22),
 		inherits: []string{"compression.zstd.level"},
 		doc:      "Level for batches that the broker compresses with zstd.",
 	},
 	{
-		name: "delete.retention.ms", kind: typeLong, fallback: "86400000", rule: atLeast(0), inert: true,
+		name: "delete.retention.ms", kind: typeLong, fallback: "86400000", rule: atLeast(0),
 		inherits: []string{"log.cleaner.delete.retention.ms"},
 		doc:      "How long compaction keeps a tombstone.",
 	},
@@ -81,7 +81,7 @@ var topicSettings = newTable([]definition{
 		doc:      "Time kept on local disk under tiered storage.",
 	},
 	{
-		name: "max.compaction.lag.ms", kind: typeLong, fallback: maxLong, rule: atLeast(1), inert: true,
+		name: "max.compaction.lag.ms", kind: typeLong, fallback: maxLong, rule: atLeast(1),
 		inherits: []string{"log.cleaner.max.compaction.lag.ms"},
 		doc:      "Age by which a record is due for compaction.",
 	},
@@ -111,12 +111,12 @@ var topicSettings = newTable([]definition{
 		doc:      "Whether records carry the producer's time or the broker's.",
 	},
 	{
-		name: "min.cleanable.dirty.ratio", kind: typeDouble, fallback: "0.5", rule: ratio, inert: true,
+		name: "min.cleanable.dirty.ratio", kind: typeDouble, fallback: "0.5", rule: ratio,
 		inherits: []string{"log.cleaner.min.cleanable.ratio"},
 		doc:      "Uncompacted share of the log at which compaction starts.",
 	},
 	{
-		name: "min.compaction.lag.ms", kind: typeLong, fallback: "0", rule: atLeast(0), inert: true,
+		name: "min.compaction.lag.ms", kind: typeLong, fallback: "0", rule: atLeast(0),
 		inherits: []string{"log.cleaner.min.compaction.lag.ms"},
 		doc:      "Age below which a record is safe from compaction.",
 	},

@@ -25,10 +25,13 @@ type Broker struct {
 	MaxConnections        int
 	ConnectionsMaxIdle    time.Duration // not positive: never close
 
-	RetentionCheckInterval time.Duration
-	ProducerIDExpiration   time.Duration
+	RetentionCheckInterval            time.Duration
+	ProducerIDExpiration              time.Duration
+	ProducerIDExpirationCheckInterval time.Duration
 
-	Groups Groups
+	Cleaner      Cleaner
+	Groups       Groups
+	Transactions Transactions
 
 	// Ignored names, in order, the given settings that have no meaning here.
 	Ignored []string
@@ -44,16 +47,58 @@ type Address struct {
 	Port int32
 }
 
+// Cleaner holds the settings of log compaction that are not per topic.
+type Cleaner struct {
+	Enable            bool
+	Backoff           time.Duration
+	DedupeBufferBytes int64
+}
+
+// Transactions holds the settings of the transaction coordinator.
+type Transactions struct {
+	TopicPartitions           int32
+	TopicSegmentBytes         int
+	MaxTimeout                time.Duration
+	TimeoutCheckInterval      time.Duration
+	IDExpiration              time.Duration
+	IDExpirationCheckInterval time.Duration
+	VerifyPartitions          bool
+}
+
 // Groups holds the settings of the group coordinator.
 type Groups struct {
-	OffsetsTopicPartitions   int32
-	OffsetsTopicSegmentBytes int
-	OffsetMetadataMaxBytes   int
-	MaxSize                  int
-	InitialRebalanceDelay    time.Duration
-	MinSessionTimeout        time.Duration
-	MaxSessionTimeout        time.Duration
-	CommitTimeout            time.Duration
+	OffsetsTopicPartitions        int32
+	OffsetsTopicSegmentBytes      int
+	OffsetMetadataMaxBytes        int
+	OffsetsRetention              time.Duration
+	OffsetsRetentionCheckInterval time.Duration
+	CommitTimeout                 time.Duration
+
+	// These four are for classic groups.
+	MaxSize               int
+	InitialRebalanceDelay time.Duration
+	MinSessionTimeout     time.Duration
+	MaxSessionTimeout     time.Duration
+
+	Consumer ConsumerGroups
+}
+
+// ConsumerGroups holds the settings of groups that use the consumer protocol (KIP-848).
+type ConsumerGroups struct {
+	// Defaults apply to a group that sets nothing for itself. Min and Max bound what it may set.
+	Defaults, Min, Max Group
+
+	MaxSize   int
+	Assignors []string // "uniform" and "range"; the first is the default
+	// Upgrade and Downgrade let a group with members leave and return to the classic protocol.
+	Upgrade, Downgrade bool
+}
+
+// Group holds the settings that one consumer group may have of its own.
+type Group struct {
+	SessionTimeout     time.Duration
+	HeartbeatInterval  time.Duration
+	AssignmentInterval time.Duration
 }
 
 // Topic holds a topic's effective settings. It is shared and never changed.
@@ -69,6 +114,16 @@ type Topic struct {
 	RetentionAge    time.Duration // negative: keep
 	FlushMessages   int64
 	FlushInterval   time.Duration
+
+	DeleteRetention        time.Duration
+	MinCompactionLag       time.Duration
+	MaxCompactionLag       time.Duration
+	MinCleanableDirtyRatio float64
+
+	CompressionType string // producer, uncompressed, gzip, snappy, lz4 or zstd
+	GzipLevel       int
+	LZ4Level        int
+	ZstdLevel       int
 
 	LogAppendTime            bool
 	TimestampBeforeMaxMillis int64
