@@ -31,7 +31,8 @@ func (m *machine) heartbeat(request *HeartbeatRequest) error {
 // admitCommitter decides who may commit, and counts a member's commit as a
 // heartbeat. Members may commit while a rebalance is being prepared, because
 // that is when they give their partitions up.
-func (g *classicGroup) admitCommitter(who Identity, generation int32) error {
+func (g *classicGroup) admitCommitter(request *CommitRequest) error {
+	who, generation := request.Identity, request.Generation
 	if generation < 0 && g.state == Empty {
 		return nil
 	}
@@ -39,7 +40,7 @@ func (g *classicGroup) admitCommitter(who Identity, generation int32) error {
 		return errcode.New(errcode.UnknownMemberID, "the group has members, and only they can commit")
 	}
 	mb, err := g.findCurrent(who, generation)
-	if err != nil {
+	if err != nil || request.Transaction != nil { // a producer neither rebalances nor keeps a member alive
 		return err
 	}
 	if g.state == CompletingRebalance {

@@ -154,6 +154,15 @@ func (c *Coordinator) shardOf(groupID string) (*shard, error) {
 	return nil, errNotCoordinator
 }
 
+func (c *Coordinator) shardAt(index int32) (*shard, error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if s := c.shards[index]; s != nil {
+		return s, nil
+	}
+	return nil, errNotCoordinator
+}
+
 func randomUUID() string {
 	var b [16]byte
 	_, _ = rand.Read(b[:]) // never fails

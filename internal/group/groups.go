@@ -27,6 +27,11 @@ func (m *machine) removeGroup(id string) {
 	for partition, offset := range g.offsets.entries {
 		m.charge(-offsetBytes(partition.Topic, offset.metadata))
 	}
+	for partition, byProducer := range g.pending.entries {
+		for producerID := range byProducer.entries {
+			m.dropPending(offsetKey{g, partition}, producerID)
+		}
+	}
 	g.classic.clear()
 	m.groups.remove(id)
 	m.charge(-groupBytes(id))

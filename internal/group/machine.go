@@ -32,6 +32,9 @@ type machine struct {
 	sweep     timer // retries the removal of deleted topics' offsets
 	usedBytes int64 // this machine's share of memory
 
+	transactions table[int64, table[offsetKey, struct{}]] // the pending offsets of each producer id
+	lastPosition uint64                                   // of the newest pending offset
+
 	writes  []write
 	answers []answer
 	notices []notice
@@ -42,13 +45,15 @@ type machine struct {
 type group struct {
 	id      string
 	offsets table[TopicPartition, storedOffset]
+	pending table[TopicPartition, pendingOffsets]
 	classic *classicGroup
 }
 
 // write is records to append as one batch. The driver calls done with the result.
 type write struct {
-	records []record
-	done    func(error)
+	records     []record
+	transaction *Transaction // nil for a plain batch
+	done        func(error)
 }
 
 // ticket stands for a request that is owed exactly one answer. Zero is no request.
@@ -70,19 +75,28 @@ type notice struct {
 }
 
 func (m *machine) store(records []record, done func(error)) {
-	m.writes = append(m.writes, write{records, done})
+	m.writes = append(m.writes, write{records: records, done: done})
 }
 
 // storeAndApply makes memory follow the records if they reach the log.
 func (m *machine) storeAndApply(records []record, done func(error)) {
-	m.store(records, func(err error) {
+	m.storeAndApplyWithin(nil, records, done)
+}
+
+// storeAndApplyWithin is storeAndApply as part of a transaction, unless that is nil.
+func (m *machine) storeAndApplyWithin(transaction *Transaction, records []record, done func(error)) {
+	producerID := noProducerID
+	if transaction != nil {
+		producerID = transaction.ProducerID
+	}
+	m.writes = append(m.writes, write{records, transaction, func(err error) {
 		if err == nil {
 			for _, r := range records {
-				r.apply(m)
+				m.apply(r, producerID)
 			}
 		}
 		done(err)
-	})
+	}})
 }
 
 func (m *machine) answer(to ticket, result any, err error) {

@@ -19,6 +19,9 @@ const (
 	protocolOverheadBytes = 128
 	pendingOverheadBytes  = 384
 	offsetOverheadBytes   = 224
+	// A pending offset may be the only one of its partition and of its producer,
+	// and so bear the first eight slots of two tables.
+	pendingOffsetOverheadBytes = 1536
 )
 
 // memory is the ceiling that all machines of a coordinator share. Each checks
@@ -56,6 +59,10 @@ func pendingBytes(memberID string) int { return pendingOverheadBytes + len(membe
 
 func offsetBytes(topic, metadata string) int {
 	return offsetOverheadBytes + len(topic) + len(metadata)
+}
+
+func pendingOffsetBytes(topic, metadata string) int {
+	return pendingOffsetOverheadBytes + len(topic) + len(metadata)
 }
 
 func (p *profile) sizeBytes() int {

@@ -1,6 +1,10 @@
 package group
 
-import "time"
+import (
+	"time"
+
+	"github.com/penstock-broker/penstock/codec/batch"
+)
 
 // The values that stand for "none" in requests and results.
 const (
@@ -92,6 +96,8 @@ type Offset struct {
 	Offset      int64
 	LeaderEpoch int32
 	Metadata    string
+	// Err is UNSTABLE_OFFSET_COMMIT where a fetch with RequireStable must be tried again.
+	Err error
 }
 
 // CommitRequest stores offsets. With NoGeneration it comes from outside the
@@ -102,6 +108,16 @@ type CommitRequest struct {
 	Generation      int32
 	RetentionMillis *int64 // stored with the offsets; nil leaves it to the broker
 	Offsets         []Offset
+	Transaction     *Transaction // nil for offsets that count at once
+}
+
+// Transaction keeps the offsets of a commit pending until Coordinator.EndTransaction.
+type Transaction struct {
+	ProducerID    int64
+	ProducerEpoch int16
+	// Append stands in for Log.AppendInternal, and refuses the batch if the
+	// transaction is not open on the partition. It runs under the coordinator's lock.
+	Append func(batch.Batch) (endOffset int64, err error)
 }
 
 // FetchRequest asks for committed offsets.
@@ -109,6 +125,8 @@ type FetchRequest struct {
 	Group      string
 	All        bool // every offset of the group, in place of Partitions
 	Partitions []TopicPartition
+	// RequireStable sets Offset.Err for partitions with an offset in an open transaction.
+	RequireStable bool
 }
 
 // State is where a group is in its life. Tools match these exact strings.

@@ -65,7 +65,7 @@ func (m *machine) commit(to ticket, request *CommitRequest) {
 		finish(err)
 		return
 	}
-	m.storeAndApply(records, finish)
+	m.storeAndApplyWithin(request.Transaction, records, finish)
 }
 
 func (m *machine) resolveTopic(offset *Offset) ([16]byte, error) {
@@ -81,7 +81,10 @@ func (m *machine) resolveTopic(offset *Offset) ([16]byte, error) {
 
 func (m *machine) admitCommitter(request *CommitRequest) error {
 	if g := m.groups.get(request.Group); g != nil {
-		return g.classic.admitCommitter(request.Identity, request.Generation)
+		if request.Transaction != nil && request.Generation < 0 && request.Identity == (Identity{}) {
+			return nil // a producer that was not told about the group's members
+		}
+		return g.classic.admitCommitter(request)
 	}
 	if request.Generation >= 0 {
 		return groupNotFound(request.Group)
@@ -113,19 +116,22 @@ func (m *machine) offsetRecord(request *CommitRequest, offset *Offset, topicID [
 // commitGrowthBytes is the most that the offsets without an error can add.
 func (m *machine) commitGrowthBytes(request *CommitRequest, errs []error) int {
 	growth := 0
-	var offsets map[TopicPartition]storedOffset
-	if g := m.groups.get(request.Group); g != nil {
-		offsets = g.offsets.entries
-	} else {
-		growth = groupBytes(request.Group)
+	g := m.groups.get(request.Group)
+	if g == nil {
+		g, growth = &group{}, groupBytes(request.Group)
 	}
 	for i, offset := range request.Offsets {
 		if errs[i] != nil {
 			continue
 		}
-		if old, exists := offsets[offset.TopicPartition]; exists {
+		// One transaction at a time may replace an offset without asking for room,
+		// so that established groups carry on at the ceiling.
+		switch old, exists := g.offsets.entries[offset.TopicPartition]; {
+		case exists && (request.Transaction == nil || !g.hasPending(offset.TopicPartition)):
 			growth += max(0, len(offset.Metadata)-len(old.metadata))
-		} else {
+		case request.Transaction != nil:
+			growth += pendingOffsetBytes(offset.Topic, offset.Metadata)
+		default:
 			growth += offsetBytes(offset.Topic, offset.Metadata)
 		}
 	}
@@ -135,10 +141,8 @@ func (m *machine) commitGrowthBytes(request *CommitRequest, errs []error) int {
 // fetchOffsets returns an offset for each partition asked, in order, or else
 // all that the group has, sorted.
 func (m *machine) fetchOffsets(request *FetchRequest) ([]Offset, error) {
-	var stored map[TopicPartition]storedOffset
-	if g := m.groups.get(request.Group); g != nil {
-		stored = g.offsets.entries
-	}
+	g := cmp.Or(m.groups.get(request.Group), &group{})
+	stored := g.offsets.entries
 	partitions := request.Partitions
 	if request.All {
 		partitions = slices.SortedFunc(maps.Keys(stored), compareTopicPartitions)
@@ -146,11 +150,17 @@ func (m *machine) fetchOffsets(request *FetchRequest) ([]Offset, error) {
 	offsets := make([]Offset, 0, len(partitions))
 	for _, partition := range partitions {
 		s, exists := stored[partition]
-		if exists && !m.outlivedTopic(partition.Topic, &s) {
-			offsets = append(offsets, Offset{partition, s.topicID, s.offset, s.leaderEpoch, s.metadata})
-		} else if !request.All {
-			offsets = append(offsets, Offset{TopicPartition: partition, Offset: NoOffset, LeaderEpoch: NoLeaderEpoch})
+		exists = exists && !m.outlivedTopic(partition.Topic, &s)
+		found := Offset{TopicPartition: partition, TopicID: s.topicID, Offset: NoOffset, LeaderEpoch: NoLeaderEpoch}
+		switch {
+		case request.All && !exists:
+			continue
+		case request.RequireStable && g.hasPending(partition):
+			found.Err = errUnstableOffset
+		case exists:
+			found.Offset, found.LeaderEpoch, found.Metadata = s.offset, s.leaderEpoch, s.metadata
 		}
+		offsets = append(offsets, found)
 	}
 	if !request.All && mostlyRepeats(offsets) {
 		return nil, errcode.New(errcode.InvalidRequest, "the request names the same partitions too many times")

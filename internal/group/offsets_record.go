@@ -72,15 +72,25 @@ func (r *offsetRecord) apply(m *machine) {
 		return
 	}
 	g := m.ensureGroup(r.group)
-	if old, exists := g.offsets.entries[r.partition]; exists {
-		m.charge(-offsetBytes(r.partition.Topic, old.metadata))
-	}
-	if r.tombstone {
-		g.offsets.remove(r.partition)
+	if !r.tombstone {
+		m.setOffset(g, r.partition, r.stored)
+		g.supersedePending(r.partition, m.lastPosition)
 		return
 	}
-	stored := r.stored
+	for producerID := range g.pending.get(r.partition).entries {
+		m.dropPending(offsetKey{g, r.partition}, producerID)
+	}
+	if old, exists := g.offsets.entries[r.partition]; exists {
+		m.charge(-offsetBytes(r.partition.Topic, old.metadata))
+		g.offsets.remove(r.partition)
+	}
+}
+
+func (m *machine) setOffset(g *group, partition TopicPartition, stored storedOffset) {
+	if old, exists := g.offsets.entries[partition]; exists {
+		m.charge(-offsetBytes(partition.Topic, old.metadata))
+	}
 	stored.metadata = strings.Clone(stored.metadata)
-	g.offsets.put(TopicPartition{strings.Clone(r.partition.Topic), r.partition.Partition}, stored)
-	m.charge(offsetBytes(r.partition.Topic, stored.metadata))
+	g.offsets.put(TopicPartition{strings.Clone(partition.Topic), partition.Partition}, stored)
+	m.charge(offsetBytes(partition.Topic, stored.metadata))
 }

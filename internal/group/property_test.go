@@ -33,6 +33,11 @@ func recountBytes(g *group) int {
 	for partition, offset := range g.offsets.entries {
 		size += offsetBytes(partition.Topic, offset.metadata)
 	}
+	for partition, byProducer := range g.pending.entries {
+		for _, offset := range byProducer.entries {
+			size += pendingOffsetBytes(partition.Topic, offset.metadata)
+		}
+	}
 	for id := range g.classic.pending.entries {
 		size += pendingBytes(id)
 	}

@@ -29,8 +29,20 @@ const (
 	classicKeyType   = 2
 )
 
+// noProducerID stands for a batch outside any transaction.
+const noProducerID int64 = -1
+
+// apply makes memory agree with a record. Only offsets take part in transactions.
+func (m *machine) apply(r record, producerID int64) {
+	if offset, ok := r.(*offsetRecord); ok && producerID != noProducerID && !offset.tombstone {
+		offset.applyPending(m, producerID)
+		return
+	}
+	r.apply(m)
+}
+
 // replay is the event for a record that was read from the log.
-func (m *machine) replay(key, value []byte) error {
+func (m *machine) replay(key, value []byte, producerID int64) error {
 	keyType, err := leadingInt16(key)
 	if err != nil {
 		return fmt.Errorf("key: %w", err)
@@ -47,7 +59,26 @@ func (m *machine) replay(key, value []byte) error {
 	if err != nil {
 		return fmt.Errorf("record of type %d: %w", keyType, err)
 	}
-	decoded.apply(m)
+	m.apply(decoded, producerID)
+	return nil
+}
+
+// The types of control record that end a transaction. A control key is an
+// int16 version and then its int16 type.
+const (
+	abortMarkerType  = 0
+	commitMarkerType = 1
+)
+
+// replayControl is replay for a record of a control batch.
+func (m *machine) replayControl(key []byte, producerID int64) error {
+	controlType, err := leadingInt16(key[min(2, len(key)):])
+	if err != nil {
+		return fmt.Errorf("type of control record: %w", err)
+	}
+	if controlType == abortMarkerType || controlType == commitMarkerType {
+		m.endTransaction(producerID, controlType == commitMarkerType)
+	}
 	return nil
 }
 

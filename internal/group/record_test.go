@@ -36,8 +36,8 @@ func TestTheStoredBytesAreKafkasLayout(t *testing.T) {
 		{"0002 000167", "0003 000163 00000001 000170 0003692d31" + now +
 			"00000001 0003692d31 000169 000161 000a2f3132372e302e302e31 00007530 00002710 0000000173 0000000177"},
 	} {
-		for part := range want {
-			if got := hex.EncodeToString(r.log[i][part]); got != strings.ReplaceAll(want[part], " ", "") {
+		for part, stored := range [][]byte{r.log[i].key, r.log[i].value} {
+			if got := hex.EncodeToString(stored); got != strings.ReplaceAll(want[part], " ", "") {
 				t.Errorf("record %d has %s, want %s", i, got, want[part])
 			}
 		}
@@ -48,12 +48,14 @@ func TestEveryVersionThatKafkaHasWrittenIsLoaded(t *testing.T) {
 	for version := range int16(5) {
 		r := newRig(t)
 		offset := kmsg.OffsetCommitValue{Version: version, Offset: 7}
-		r.log = [][2][]byte{
+		for _, entry := range [][2][]byte{
 			{classicKeyOfG, storedGroup(version, "old", "old")},
 			{classicKeyOfG, nil},
 			{offsetKeyOfG, offset.AppendTo(nil)},
 			{{0x7f, 0}, []byte("of a type yet to be invented")},
 			{classicKeyOfG, storedGroup(version, "b", "a", "b")},
+		} {
+			r.log = append(r.log, logEntry{key: entry[0], value: entry[1], producerID: noProducerID})
 		}
 		r.restart()
 		got := strings.Join(append(r.do("describe g"), r.do("fetch g")...), ", ")
@@ -93,10 +95,10 @@ func FuzzReplay(f *testing.F) {
 	f.Add(offsetKeyOfG, (&offsetRecord{}).appendValue(nil))
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		r := newRig(t)
-		if r.m.replay(key, value) != nil {
+		if r.m.replay(key, value, noProducerID) != nil {
 			return
 		}
-		r.log = append(r.log, [2][]byte{key, value})
+		r.log = append(r.log, logEntry{key: key, value: value, producerID: noProducerID})
 		r.m.loaded()
 		for _, line := range []string{"join c", "wait 1000h"} {
 			r.do(line)

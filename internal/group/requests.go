@@ -74,6 +74,26 @@ func (c *Coordinator) Commit(ctx context.Context, request *CommitRequest) []erro
 	return errs
 }
 
+// EndTransaction commits or drops a producer's pending offsets on a partition
+// of the offsets topic. It calls appendMarker under the coordinator's lock, so
+// that memory follows the order of the log, and waits for the marker to commit.
+func (c *Coordinator) EndTransaction(ctx context.Context, index int32, producerID int64, commit bool,
+	appendMarker func() (endOffset int64, err error),
+) error {
+	s, err := c.shardAt(index)
+	if err != nil {
+		return err
+	}
+	_, err = s.ask(ctx, func(m *machine, to ticket) {
+		err := s.appended(appendMarker())
+		if err == nil {
+			m.endTransaction(producerID, commit)
+		}
+		m.answer(to, nil, err)
+	})
+	return err
+}
+
 // FetchOffsets returns an offset for each partition asked, in order, with
 // NoOffset where there is none; or all that the group has, sorted.
 func (c *Coordinator) FetchOffsets(ctx context.Context, request *FetchRequest) ([]Offset, error) {

@@ -88,6 +88,10 @@ func (r *rig) do(line string) []string {
 		if len(c.words) == 0 {
 			r.m.sweepOffsets(func(topic string) bool { return topic == c.subject })
 		}
+	case "end":
+		marker := logEntry{producerID: int64(c.number(c.subject)), commit: c.words[0] == "commit"}
+		r.log = append(r.log, marker)
+		r.m.endTransaction(marker.producerID, marker.commit)
 	case "describe":
 		r.describe(c.subject)
 	case "fetch":
@@ -121,7 +125,7 @@ func (r *rig) describe(groupID string) {
 }
 
 func (r *rig) fetch(c *command) {
-	request := &FetchRequest{Group: c.subject, All: len(c.words) == 0}
+	request := &FetchRequest{Group: c.subject, All: len(c.words) == 0, RequireStable: c.options["stable"] == "yes"}
 	for _, offset := range c.offsets() {
 		request.Partitions = append(request.Partitions, offset.TopicPartition)
 	}
@@ -159,6 +163,9 @@ func (r *rig) request(c *command) {
 		request := &CommitRequest{Group: c.group(), Identity: who, Generation: generation, Offsets: c.offsets()}
 		if text := c.optional("retention"); text != nil {
 			request.RetentionMillis = new(c.duration(*text).Milliseconds())
+		}
+		if text := c.optional("producer"); text != nil {
+			request.Transaction = &Transaction{ProducerID: int64(c.number(*text))}
 		}
 		r.m.commit(to, request)
 	default:

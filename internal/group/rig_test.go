@@ -27,7 +27,7 @@ func testSettings() config.Groups {
 type rig struct {
 	t        failer
 	m        *machine
-	log      [][2][]byte // keys and values
+	log      []logEntry
 	diskFull bool
 	topicIDs map[string][16]byte
 	serial   int // numbers member ids
@@ -37,6 +37,13 @@ type rig struct {
 	lastTicket ticket
 	unanswered map[ticket]*client
 	output     []string
+}
+
+// logEntry is a record or, without a key, a marker.
+type logEntry struct {
+	key, value []byte
+	producerID int64
+	commit     bool
 }
 
 // client remembers what a real one would.
@@ -84,7 +91,7 @@ func (r *rig) ticketFor(c *client) ticket {
 
 func (r *rig) drain() {
 	for w, ok := r.m.nextWrite(); ok; w, ok = r.m.nextWrite() {
-		w.done(r.store(w.records))
+		w.done(r.store(&w))
 	}
 	answers, _ := r.m.takeOutput()
 	for _, a := range answers {
@@ -97,14 +104,18 @@ func (r *rig) drain() {
 	}
 }
 
-func (r *rig) store(records []record) error {
+func (r *rig) store(w *write) error {
 	if r.diskFull {
 		r.say("append fails")
 		return errcode.New(errcode.NotCoordinator, "the disk is full")
 	}
-	for _, stored := range records {
-		r.log = append(r.log, [2][]byte{stored.appendKey(nil), stored.appendValue(nil)})
-		r.say("log: %s", showRecord(stored))
+	producerID, suffix := noProducerID, ""
+	if w.transaction != nil {
+		producerID, suffix = w.transaction.ProducerID, " pending"
+	}
+	for _, stored := range w.records {
+		r.log = append(r.log, logEntry{key: stored.appendKey(nil), value: stored.appendValue(nil), producerID: producerID})
+		r.say("log: %s%s", showRecord(stored), suffix)
 	}
 	return nil
 }
@@ -123,7 +134,9 @@ func (r *rig) replayed() *machine {
 	m := &machine{environment: r.m.environment, now: r.m.now}
 	m.memory = &memory{limitBytes: r.m.memory.limitBytes}
 	for _, entry := range r.log {
-		if err := m.replay(entry[0], entry[1]); err != nil {
+		if entry.key == nil {
+			m.endTransaction(entry.producerID, entry.commit)
+		} else if err := m.replay(entry.key, entry.value, entry.producerID); err != nil {
 			r.t.Fatalf("replay: %v", err)
 		}
 	}
@@ -195,7 +208,12 @@ func showMember(m Member) string {
 	return m.MemberID
 }
 
-func showOffset(o Offset) string { return fmt.Sprintf("%s/%d=%d", o.Topic, o.Partition, o.Offset) }
+func showOffset(o Offset) string {
+	if o.Err != nil {
+		return fmt.Sprintf("%s/%d=%s", o.Topic, o.Partition, showError(o.Err))
+	}
+	return fmt.Sprintf("%s/%d=%d", o.Topic, o.Partition, o.Offset)
+}
 
 func showRecord(stored record) string {
 	if r, ok := stored.(*offsetRecord); ok {

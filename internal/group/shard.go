@@ -114,7 +114,7 @@ func (s *shard) step(event func(*machine)) {
 	m.now = time.Now()
 	event(m)
 	for w, ok := m.nextWrite(); ok; w, ok = m.nextWrite() {
-		w.done(s.append(w.records, m.now))
+		w.done(s.append(&w, m.now))
 	}
 	answers, notices := m.takeOutput()
 	for _, a := range answers {

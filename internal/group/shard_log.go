@@ -26,33 +26,49 @@ type encoder struct {
 
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
-func (e *encoder) encode(records []record, now time.Time) (batch.Batch, error) {
+func (e *encoder) encode(w *write, now time.Time) (batch.Batch, error) {
 	e.builder.Reset()
-	for _, r := range records {
+	for _, r := range w.records {
 		e.key, e.value = r.appendKey(e.key[:0]), r.appendValue(e.value[:0])
 		e.builder.Add(&batch.Record{Timestamp: now.UnixMilli(), Key: e.key, Value: e.value})
 		if e.builder.Size() > maxBatchBytes {
 			return nil, errcode.New(errcode.MessageTooLarge, "the records take more than %d bytes", maxBatchBytes)
 		}
 	}
-	return e.builder.Finish(batch.Options{}), nil
+	var options batch.Options
+	if t := w.transaction; t != nil {
+		options = batch.Options{Idempotent: true, Transactional: true, ProducerID: t.ProducerID, ProducerEpoch: t.ProducerEpoch, BaseSequence: -1}
+	}
+	return e.builder.Finish(options), nil
 }
 
 // append stores records as one batch, so a crash keeps all or none. The lock is held.
-func (s *shard) append(records []record, now time.Time) error {
+func (s *shard) append(w *write, now time.Time) error {
 	e, _ := encoders.Get().(*encoder)
 	defer encoders.Put(e)
-	endOffset := s.endOffset
-	b, err := e.encode(records, now)
-	if err == nil {
-		endOffset, err = s.log.AppendInternal(b)
+	b, err := e.encode(w, now)
+	switch {
+	case err != nil:
+		return s.appended(0, err)
+	case w.transaction != nil:
+		return s.appended(w.transaction.Append(b))
 	}
-	if err != nil {
+	return s.appended(s.log.AppendInternal(b))
+}
+
+// appended takes note of the outcome of an append. The lock is held.
+func (s *shard) appended(endOffset int64, err error) error {
+	switch errcode.Of(err) {
+	case errcode.None:
+		s.endOffset = max(s.endOffset, endOffset)
+		return nil
+	case errcode.InvalidProducerEpoch, errcode.ProducerFenced, errcode.InvalidTxnState, errcode.InvalidProducerIDMapping,
+		errcode.ConcurrentTransactions, errcode.TransactionCoordinatorFenced, errcode.TransactionAbortable:
+		return err // the producer's affair, and no fault of the log
+	default:
 		s.coordinator.logger.Warn("cannot store group state", "topic", OffsetsTopic, "partition", s.index, "error", err)
 		return coordinatorError(err)
 	}
-	s.endOffset = endOffset
-	return nil
 }
 
 func (s *shard) awaitCommitted(ctx context.Context, endOffset int64) error {
@@ -121,9 +137,19 @@ func replayBatch(reader *batch.Reader, b batch.Batch, m *machine) error {
 	if err := reader.Reset(b, maxBatchBytes); err != nil {
 		return err
 	}
+	producerID := noProducerID
+	if b.Transactional() {
+		producerID = b.ProducerID()
+	}
 	var r batch.Record
 	for reader.Next(&r) {
-		if err := m.replay(r.Key, r.Value); err != nil {
+		var err error
+		if b.Control() {
+			err = m.replayControl(r.Key, producerID)
+		} else {
+			err = m.replay(r.Key, r.Value, producerID)
+		}
+		if err != nil {
 			return err
 		}
 	}

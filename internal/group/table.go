@@ -35,3 +35,20 @@ func (t *table[K, V]) remove(key K) {
 }
 
 func worthShrinking(size, room int) bool { return room > 8 && size < room/4 }
+
+// putNested puts a value into a table of tables.
+func putNested[A, B comparable, V any](outer *table[A, table[B, V]], a A, b B, value V) {
+	inner := outer.get(a)
+	inner.put(b, value)
+	outer.put(a, inner)
+}
+
+// removeNested removes a value from a table of tables, and an inner table that it leaves empty.
+func removeNested[A, B comparable, V any](outer *table[A, table[B, V]], a A, b B) {
+	inner := outer.get(a)
+	if inner.remove(b); inner.size() == 0 {
+		outer.remove(a)
+	} else {
+		outer.put(a, inner)
+	}
+}

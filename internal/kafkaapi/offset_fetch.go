@@ -30,7 +30,7 @@ func (s *Server) offsetFetch(from *caller, request *kmsg.OffsetFetchRequest) *km
 		answer, err := &response.Groups[i], errRepeatedGroup
 		if !seen[asked.Group] {
 			seen[asked.Group] = true
-			answer.Topics, err = s.committedOffsets(from, &asked, request.Version >= 10)
+			answer.Topics, err = s.committedOffsets(from, &asked, request)
 		}
 		answer.Group, answer.ErrorCode = asked.Group, int16(errcode.Of(err))
 	}
@@ -46,7 +46,7 @@ func (s *Server) offsetFetchOfOneGroup(from *caller, request *kmsg.OffsetFetchRe
 	for i, topic := range request.Topics {
 		asked.Topics[i].Topic, asked.Topics[i].Partitions = topic.Topic, topic.Partitions
 	}
-	topics, err := s.committedOffsets(from, asked, false)
+	topics, err := s.committedOffsets(from, asked, request)
 	response := kmsg.NewPtrOffsetFetchResponse()
 	response.ErrorCode = int16(errcode.Of(err))
 	if err != nil && request.Version < 2 {
@@ -64,9 +64,9 @@ func (s *Server) offsetFetchOfOneGroup(from *caller, request *kmsg.OffsetFetchRe
 	return response
 }
 
-func (s *Server) committedOffsets(from *caller, asked *kmsg.OffsetFetchRequestGroup, byID bool) ([]offsetsOfTopic, error) {
+func (s *Server) committedOffsets(from *caller, asked *kmsg.OffsetFetchRequestGroup, request *kmsg.OffsetFetchRequest) ([]offsetsOfTopic, error) {
 	image := s.broker.Cluster.Image()
-	fetch := &group.FetchRequest{Group: asked.Group, All: asked.Topics == nil}
+	fetch := &group.FetchRequest{Group: asked.Group, All: asked.Topics == nil, RequireStable: request.RequireStable}
 	for _, topic := range asked.Topics {
 		name := topicName(image, topic.Topic, topic.TopicID)
 		for _, partition := range topic.Partitions {
@@ -80,7 +80,7 @@ func (s *Server) committedOffsets(from *caller, asked *kmsg.OffsetFetchRequestGr
 	topics := make([]offsetsOfTopic, len(asked.Topics))
 	for i, topic := range asked.Topics {
 		count := len(topic.Partitions)
-		if byID && image.TopicByID(topic.TopicID) == nil {
+		if request.Version >= 10 && image.TopicByID(topic.TopicID) == nil {
 			topics[i] = refuseOffsets(&topic, errcode.UnknownTopicID)
 		} else {
 			topics[i] = offsetsOfTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: wireOffsets(offsets[:count])}
@@ -108,7 +108,9 @@ func wireOffsets(offsets []group.Offset) []offsetsOfPartition {
 	partitions := make([]offsetsOfPartition, len(offsets))
 	for i := range offsets {
 		o := &offsets[i]
-		partitions[i] = offsetsOfPartition{Partition: o.Partition, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: &o.Metadata}
+		partitions[i] = offsetsOfPartition{
+			Partition: o.Partition, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: &o.Metadata, ErrorCode: int16(errcode.Of(o.Err)),
+		}
 	}
 	return partitions
 }
