@@ -24,6 +24,7 @@ func (s *Server) apiVersions(_ *caller, request *kmsg.ApiVersionsRequest) *kmsg.
 			response.ApiKeys = append(response.ApiKeys, served.versions())
 		}
 	}
+	addFeatures(response, request.Version)
 	return response
 }
 

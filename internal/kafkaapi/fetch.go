@@ -17,6 +17,8 @@ import (
 // maxFetchBytes leaves room in a frame's 31-bit length for an oversized first batch.
 const maxFetchBytes = 1 << 30
 
+const readCommittedLevel = 1
+
 var errNotAReplica = errcode.New(errcode.NotLeaderOrFollower, "the client gave a replica id, and is not a replica")
 
 type fetchState uint8
@@ -91,7 +93,7 @@ func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest
 		f.sendError(code)
 		return
 	}
-	f.readCommitted = request.IsolationLevel == 1
+	f.readCommitted = request.IsolationLevel == readCommittedLevel
 	f.maxBytes = min(int(request.MaxBytes), f.server.broker.Settings.FetchMaxBytes, maxFetchBytes)
 	f.minBytes = min(int(request.MinBytes), f.maxBytes)
 	f.maxWait = time.Duration(request.MaxWaitMillis) * time.Millisecond
@@ -134,7 +136,7 @@ func (f *fetcher) read(mayBlock bool) bool {
 		}
 		target.fetched, target.err = target.partition.Read(partition.ReadOptions{
 			Offset: target.offset, MaxBytes: min(target.maxBytes, f.maxBytes-readBytes),
-			AtLeastOne: readBytes == 0, MayBlock: mayBlock,
+			AtLeastOne: readBytes == 0, MayBlock: mayBlock, ReadCommitted: f.readCommitted,
 		})
 		if target.err != nil && errors.Is(target.err, partition.ErrWouldBlock) {
 			return false
@@ -176,7 +178,7 @@ func (f *fetcher) answerOrPark() {
 	}
 	// An append may have come after the read and found nobody parked.
 	for _, target := range f.session.targets {
-		if p := target.partition; p.HighWatermark() != target.fetched.HighWatermark || p.Err() != nil {
+		if target.partition.Moved(&target.fetched) {
 			f.wake.Post()
 			return
 		}

@@ -63,6 +63,10 @@ func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
 	result.RecordsBytes = fetched.Records.SizeBytes
 	if f.readCommitted {
 		result.AbortedTransactions = noAbortedTransactions
+		for _, aborted := range fetched.Aborted {
+			result.AbortedTransactions = append(result.AbortedTransactions, kafka.AbortedTransaction{ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset})
+		}
+		fetched.Aborted = nil
 	}
 	return result
 }

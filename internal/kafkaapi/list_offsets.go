@@ -68,7 +68,11 @@ func (s *Server) findOffset(request *kmsg.ListOffsetsRequest, topic string, aske
 	if timestamp == earliestLocal {
 		timestamp = partition.Earliest
 	}
-	found, err := p.FindOffset(timestamp)
+	find := p.FindOffset
+	if request.IsolationLevel == readCommittedLevel {
+		find = p.FindStableOffset
+	}
+	found, err := find(timestamp)
 	if err != nil {
 		return noOffset, errcode.Of(err)
 	}

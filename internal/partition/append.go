@@ -18,6 +18,8 @@ type AppendOptions struct {
 	AllowZstd bool
 	// MayBlock is false on a reactor.
 	MayBlock bool
+	// EpochPerTransaction is true under transaction version 2.
+	EpochPerTransaction bool
 }
 
 // Appended says where a batch is. It may be acknowledged once Committed(EndOffset).
@@ -29,10 +31,14 @@ type Appended struct {
 
 // Append validates a producer's batch, stamps it in place and appends it. A
 // batch that an idempotent producer has sent before is answered with its first
-// offsets. On an error the log is untouched.
+// offsets. The first batch of a transaction needs an Admission. On an error the
+// log is untouched.
 func (p *Partition) Append(data []byte, options AppendOptions) (Appended, error) {
 	if err := p.Err(); err != nil {
 		return Appended{}, err
+	}
+	if !options.MayBlock && p.needsAdmission(data) {
+		return Appended{}, ErrWouldBlock
 	}
 	settings := p.settings.Load()
 	if err := p.validate(data, settings, options); err != nil {
@@ -42,7 +48,7 @@ func (p *Partition) Append(data []byte, options AppendOptions) (Appended, error)
 }
 
 // AppendInternal appends a batch that the broker built, and returns the offset
-// after it. It blocks.
+// after it. If it is transactional it has no sequence number. It blocks.
 func (p *Partition) AppendInternal(b batch.Batch) (endOffset int64, err error) {
 	settings := p.settings.Load()
 	if err := checkSize(len(b), settings); err != nil {
@@ -54,7 +60,7 @@ func (p *Partition) AppendInternal(b batch.Batch) (endOffset int64, err error) {
 
 func (p *Partition) append(b batch.Batch, settings *config.Topic, options AppendOptions) (Appended, error) {
 	for {
-		appended, err := p.tryAppend(b, settings, options.NowMillis)
+		appended, err := p.tryAppend(b, settings, options)
 		if err == nil {
 			p.watchers.wake()
 			return appended, nil
@@ -68,7 +74,7 @@ func (p *Partition) append(b batch.Batch, settings *config.Topic, options Append
 	}
 }
 
-func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, nowMillis int64) (Appended, error) {
+func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, options AppendOptions) (Appended, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.Err(); err != nil {
@@ -76,11 +82,10 @@ func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, nowMillis i
 	}
 	baseOffset := p.endOffset()
 	sender := p.state.producers.lookup(b)
-	if earlier, found := sender.duplicateOf(b); found {
-		return earlier, nil
-	}
-	if err := sender.checkSequence(b, baseOffset == 0); err != nil {
-		return Appended{}, err
+	if b.ProducerID() >= 0 || b.Transactional() {
+		if earlier, repeated, err := p.checkProducer(sender, b, options.EpochPerTransaction); repeated || err != nil {
+			return earlier, err
+		}
 	}
 	log := p.log.Load()
 	if log == nil {
@@ -97,9 +102,45 @@ func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, nowMillis i
 		return Appended{}, p.storageError("write to", err)
 	}
 	appended := placeOf(b)
-	p.state.producers.record(sender, b, nowMillis)
+	if b.ProducerID() >= 0 {
+		p.recordProducer(sender, b, options.NowMillis)
+	}
 	p.afterAppend(appended.EndOffset, settings)
 	return appended, nil
+}
+
+// checkProducer judges a batch by what its producer did before. The caller holds mu.
+func (p *Partition) checkProducer(sender *producer, b batch.Batch, epochPerTransaction bool) (earlier Appended, repeated bool, err error) {
+	if b.Control() {
+		return Appended{}, false, p.checkMarker(sender, b, epochPerTransaction)
+	}
+	if b.Transactional() {
+		if err := p.checkAdmitted(sender, b); err != nil || b.BaseSequence() < 0 {
+			return Appended{}, false, err
+		}
+	}
+	if earlier, repeated = sender.duplicateOf(b); repeated {
+		return earlier, true, nil
+	}
+	err = sender.checkSequence(b, p.endOffset() == 0 || (epochPerTransaction && b.Transactional()))
+	if err == nil && !b.Transactional() && p.state.transactions.isOpen(b.ProducerID()) {
+		err = errcode.New(errcode.InvalidTxnState, "producer %d has an open transaction, and the batch is not transactional", b.ProducerID())
+	}
+	return Appended{}, false, err
+}
+
+// recordProducer follows an appended batch that has a producer. The caller holds mu.
+func (p *Partition) recordProducer(sender *producer, b batch.Batch, nowMillis int64) {
+	p.state.producers.record(sender, b, nowMillis)
+	if !b.Transactional() {
+		return
+	}
+	if entry, aborted := p.state.transactions.record(b); aborted {
+		p.state.aborted.add(entry)
+	}
+	if b.Control() {
+		p.voidAdmissions(b.ProducerID())
+	}
 }
 
 func placeOf(b batch.Batch) Appended {

@@ -46,7 +46,7 @@ func (p *Partition) afterAppend(endOffset int64, settings *config.Topic) {
 		}
 	}
 	if !d.syncing {
-		p.highWatermark.Store(endOffset)
+		p.commit(endOffset)
 	}
 }
 
@@ -71,9 +71,9 @@ func (p *Partition) sync() {
 	p.mu.Lock()
 	if d := &p.durability; syncedOffset >= d.requiredOffset {
 		d.syncing = false
-		p.highWatermark.Store(p.endOffset())
+		p.commit(p.endOffset())
 	} else {
-		p.highWatermark.Store(max(syncedOffset, p.HighWatermark()))
+		p.commit(max(syncedOffset, p.HighWatermark()))
 		p.store.syncs.submit(d.syncJob)
 	}
 	p.mu.Unlock()

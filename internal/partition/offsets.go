@@ -13,10 +13,19 @@ const (
 // milliseconds, or one of the positions above. Fields that do not apply are -1,
 // as are all of them when no record matches. Times and MaxTimestamp block.
 func (p *Partition) FindOffset(timestampMillis int64) (segment.Found, error) {
+	return p.findOffset(timestampMillis, p.HighWatermark())
+}
+
+// FindStableOffset is FindOffset for a log that ends at the last stable offset.
+func (p *Partition) FindStableOffset(timestampMillis int64) (segment.Found, error) {
+	return p.findOffset(timestampMillis, p.LastStableOffset())
+}
+
+func (p *Partition) findOffset(timestampMillis, limitOffset int64) (segment.Found, error) {
 	found := segment.Found{Offset: -1, TimestampMillis: -1, LeaderEpoch: -1}
 	switch timestampMillis {
 	case Latest:
-		found.Offset, found.LeaderEpoch = p.HighWatermark(), p.LeaderEpoch()
+		found.Offset, found.LeaderEpoch = limitOffset, p.LeaderEpoch()
 		return found, p.Err()
 	case Earliest:
 		p.mu.Lock()
@@ -31,9 +40,9 @@ func (p *Partition) FindOffset(timestampMillis int64) (segment.Found, error) {
 	p.store.whileInflating(maxInflatedBytes/2, func() {
 		err = p.withLog(func(log *segment.Log) (err error) {
 			if timestampMillis == MaxTimestamp {
-				found, err = log.OffsetOfMaxTime(p.HighWatermark())
+				found, err = log.OffsetOfMaxTime(limitOffset)
 			} else {
-				found, err = log.OffsetForTime(timestampMillis, p.HighWatermark())
+				found, err = log.OffsetForTime(timestampMillis, limitOffset)
 			}
 			return err
 		})

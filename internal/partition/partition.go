@@ -29,7 +29,7 @@ func (id ID) String() string { return fmt.Sprintf("%s-%d", id.Topic, id.Index) }
 
 // Partition is a partition that this broker leads. It is safe for concurrent use.
 //
-// At all times: log start <= high watermark <= log end.
+// At all times: log start <= last stable offset <= high watermark <= log end.
 type Partition struct {
 	ID    ID
 	store *Store
@@ -38,13 +38,16 @@ type Partition struct {
 	log           atomic.Pointer[segment.Log] // nil until the first append, so an unused partition has no files
 	settings      atomic.Pointer[config.Topic]
 	leaderEpoch   atomic.Int32
-	highWatermark atomic.Int64
+	highWatermark atomic.Int64                  // moved by commit alone
 	failure       atomic.Pointer[errcode.Error] // set for good once offline or closed
 	watchers      watchers
+	// firstUnstableOffset starts the earliest undecided transaction, or is noOffset.
+	firstUnstableOffset atomic.Int64
 
 	// mu orders appends. Nothing that blocks is done under it.
 	mu         sync.Mutex
 	state      state
+	applicants map[int64]*applicant // by producer id
 	durability durability
 
 	// files is held shared by whatever may touch the directory, and
@@ -176,8 +179,12 @@ func (p *Partition) Expire(now time.Time, producerExpiration time.Duration) {
 		if err := log.Retain(now, p.HighWatermark()); err != nil {
 			p.store.limitedLogger.Error("retention failed", "partition", p.ID, "cause", err)
 		}
+		if err := p.forgetAborted(log.StartOffset()); err != nil {
+			p.store.limitedLogger.Error("cannot trim the index of aborted transactions", "partition", p.ID, "cause", err)
+		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
+		p.forgetIdleApplicants()
 		p.state.producers.expire(now.Add(-producerExpiration).UnixMilli())
 		p.state.epochs.trim(log.StartOffset())
 		if log.NeedsCheckpoint() {

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -16,7 +17,7 @@ const (
 
 	// A producer takes about 250 bytes on each partition that it writes to.
 	// Past these counts the ones silent for longest are forgotten early, as if
-	// they had expired.
+	// they had expired. One with an open transaction never is.
 	maxProducersPerPartition = 20_000
 	maxProducersPerBroker    = 250_000
 	// minProducersPerPartition is what a partition may keep regardless of the others.
@@ -26,6 +27,10 @@ const (
 // producer is what a partition remembers of one idempotent producer.
 type producer struct {
 	epoch int16
+	// coordinatorEpoch is that of the last marker, or -1.
+	coordinatorEpoch int32
+	// timestampMillis is that of the last batch or marker.
+	timestampMillis int64
 	// seenMillis is the broker's time at the last append. Record timestamps
 	// would make a producer of old events expire at once.
 	seenMillis int64
@@ -53,23 +58,34 @@ func (pr *producer) duplicateOf(b batch.Batch) (Appended, bool) {
 	return Appended{}, false
 }
 
+func (pr *producer) checkEpoch(id int64, epoch int16) error {
+	if pr != nil && epoch < pr.epoch {
+		return errcode.New(errcode.InvalidProducerEpoch, "producer %d sent epoch %d after epoch %d", id, epoch, pr.epoch)
+	}
+	return nil
+}
+
 // checkSequence reports whether b may follow what its producer sent before. An
 // unknown producer may start anywhere, since its records may have expired,
-// unless the partition has never held any.
-func (pr *producer) checkSequence(b batch.Batch, neverWritten bool) error {
+// unless it is known to have sent none.
+func (pr *producer) checkSequence(b batch.Batch, startsAtZero bool) error {
 	var expected int32
 	switch {
-	case b.ProducerID() < 0, pr == nil && !neverWritten:
+	case b.ProducerID() < 0, pr == nil && !startsAtZero:
 		return nil
 	case pr != nil && b.ProducerEpoch() < pr.epoch:
-		return errcode.New(errcode.InvalidProducerEpoch, "producer %d sent epoch %d after epoch %d", b.ProducerID(), b.ProducerEpoch(), pr.epoch)
+		return pr.checkEpoch(b.ProducerID(), b.ProducerEpoch())
 	case pr != nil && b.ProducerEpoch() == pr.epoch && pr.count > 0:
 		expected = (pr.batches[pr.count-1].lastSequence + 1) & math.MaxInt32
 	}
 	if b.BaseSequence() != expected {
-		return errcode.New(errcode.OutOfOrderSequenceNumber, "producer %d sent sequence %d in epoch %d, and %d was due", b.ProducerID(), b.BaseSequence(), b.ProducerEpoch(), expected)
+		return outOfOrder(b, expected)
 	}
 	return nil
+}
+
+func outOfOrder(b batch.Batch, expected int32) error {
+	return errcode.New(errcode.OutOfOrderSequenceNumber, "producer %d sent sequence %d in epoch %d, and %d was due", b.ProducerID(), b.BaseSequence(), b.ProducerEpoch(), expected)
 }
 
 // producers is a partition's idempotent producers by id.
@@ -77,6 +93,8 @@ type producers struct {
 	byID map[int64]*producer
 	// brokerCount is shared by all partitions.
 	brokerCount *atomic.Int64
+	// transactions says who must not be forgotten.
+	transactions *transactions
 }
 
 // lookup returns the producer of b, or nil if it has none or it is unknown.
@@ -87,23 +105,26 @@ func (ps *producers) lookup(b batch.Batch) *producer {
 	return nil
 }
 
-// record notes that b was appended. sender is the result of lookup.
+// record notes that b, which has a producer, was appended. sender is the result of lookup.
 func (ps *producers) record(sender *producer, b batch.Batch, nowMillis int64) {
-	if b.ProducerID() < 0 {
-		return
-	}
 	if sender == nil {
 		sender = ps.add(b.ProducerID())
 	}
 	if sender.epoch != b.ProducerEpoch() {
 		sender.epoch, sender.count = b.ProducerEpoch(), 0
 	}
+	sender.seenMillis, sender.timestampMillis = nowMillis, b.MaxTimestamp()
+	if b.Control() {
+		if marker, ok := b.Marker(); ok {
+			sender.coordinatorEpoch = marker.CoordinatorEpoch
+		}
+		return
+	}
 	if sender.count == rememberedBatches {
 		sender.count = copy(sender.batches[:], sender.batches[1:])
 	}
 	sender.batches[sender.count] = sentBatch{b.BaseSequence(), b.LastSequence(), placeOf(b)}
 	sender.count++
-	sender.seenMillis = nowMillis
 }
 
 func (ps *producers) add(id int64) *producer {
@@ -111,22 +132,35 @@ func (ps *producers) add(id int64) *producer {
 	if count >= maxProducersPerPartition || (count >= minProducersPerPartition && ps.brokerCount.Load() >= maxProducersPerBroker) {
 		ps.forgetOldest(count / 8) // many at once, to spread the cost of sorting
 	}
+	return ps.insert(id)
+}
+
+func (ps *producers) insert(id int64) *producer {
 	if ps.byID == nil {
 		ps.byID = map[int64]*producer{}
 	}
-	added := &producer{}
+	added := &producer{coordinatorEpoch: -1}
 	ps.byID[id] = added
 	ps.brokerCount.Add(1)
 	return added
 }
 
 func (ps *producers) forgetOldest(count int) {
-	lastOffsets := make([]int64, 0, len(ps.byID))
-	for _, pr := range ps.byID {
-		lastOffsets = append(lastOffsets, pr.lastOffset())
+	type candidate struct{ id, seenMillis, lastOffset int64 }
+	idle := make([]candidate, 0, len(ps.byID))
+	for id, pr := range ps.byID {
+		if !ps.transactions.isOpen(id) {
+			idle = append(idle, candidate{id, pr.seenMillis, pr.lastOffset()})
+		}
 	}
-	slices.Sort(lastOffsets)
-	ps.forget(func(pr *producer) bool { return pr.lastOffset() < lastOffsets[count] })
+	slices.SortFunc(idle, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.seenMillis, b.seenMillis), cmp.Compare(a.lastOffset, b.lastOffset))
+	})
+	idle = idle[:min(count, len(idle))]
+	for _, oldest := range idle {
+		delete(ps.byID, oldest.id)
+	}
+	ps.brokerCount.Add(-int64(len(idle)))
 }
 
 func (pr *producer) lastOffset() int64 {
@@ -137,12 +171,8 @@ func (pr *producer) lastOffset() int64 {
 }
 
 func (ps *producers) expire(beforeMillis int64) {
-	ps.forget(func(pr *producer) bool { return pr.seenMillis < beforeMillis })
-}
-
-func (ps *producers) forget(drop func(*producer) bool) {
 	before := len(ps.byID)
-	maps.DeleteFunc(ps.byID, func(_ int64, pr *producer) bool { return drop(pr) })
+	maps.DeleteFunc(ps.byID, func(id int64, pr *producer) bool { return pr.seenMillis < beforeMillis && !ps.transactions.isOpen(id) })
 	ps.brokerCount.Add(int64(len(ps.byID) - before))
 }
 

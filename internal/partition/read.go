@@ -22,6 +22,8 @@ type ReadOptions struct {
 	// MayBlock is false on a reactor. When true, cold records are read into
 	// the page cache so that sending them will not block either.
 	MayBlock bool
+	// ReadCommitted stops at the last stable offset and lists aborted transactions.
+	ReadCommitted bool
 }
 
 // Fetched is the result of a read.
@@ -29,6 +31,9 @@ type Fetched struct {
 	// Records is whole batches, starting with the one that holds the offset.
 	// Its file must be queued for sending or released.
 	Records segment.Range
+	// Aborted is, for ReadCommitted, the aborted transactions that overlap
+	// Records, in the order of their markers. The reader drops their batches.
+	Aborted []AbortedTransaction
 
 	HighWatermark, LastStableOffset, StartOffset int64
 }
@@ -42,28 +47,66 @@ func (f *Fetched) TakeRecords() segment.Range {
 
 // Release gives up the records without sending them.
 func (f *Fetched) Release() {
+	f.Aborted = nil
 	if records := f.TakeRecords(); records.File != nil {
 		records.File.Release()
 	}
 }
 
-// Read finds committed records. It takes no lock and copies nothing.
+// Moved reports whether another read might find more than fetched did.
+func (p *Partition) Moved(fetched *Fetched) bool {
+	return p.HighWatermark() != fetched.HighWatermark || p.LastStableOffset() != fetched.LastStableOffset || p.Err() != nil
+}
+
+// Read finds records below the high watermark. It copies nothing, and takes no
+// lock unless it may block.
 func (p *Partition) Read(options ReadOptions) (Fetched, error) {
 	if err := p.Err(); err != nil {
 		return Fetched{}, err
 	}
 	startOffset := p.StartOffset() // first, so that it cannot pass the high watermark
 	highWatermark := p.HighWatermark()
-	fetched := Fetched{HighWatermark: highWatermark, LastStableOffset: highWatermark, StartOffset: startOffset}
+	fetched := Fetched{HighWatermark: highWatermark, LastStableOffset: p.stableOffset(startOffset, highWatermark), StartOffset: startOffset}
 	if options.Offset < startOffset || options.Offset > p.endOffset() {
 		return Fetched{}, p.outOfRange(options.Offset)
 	}
-	if options.Offset >= highWatermark || (options.MaxBytes <= 0 && !options.AtLeastOne) {
+	limitOffset := highWatermark
+	if options.ReadCommitted {
+		limitOffset = fetched.LastStableOffset
+	}
+	if options.Offset >= limitOffset || (options.MaxBytes <= 0 && !options.AtLeastOne) {
 		return fetched, nil
 	}
 	var err error
-	fetched.Records, err = p.readLog(options, highWatermark)
+	if options.ReadCommitted {
+		err = p.readCommitted(options, &fetched)
+	} else {
+		fetched.Records, err = p.readLog(options, limitOffset)
+	}
 	return fetched, err
+}
+
+func (p *Partition) readCommitted(options ReadOptions, fetched *Fetched) (err error) {
+	index := &p.state.aborted
+	collect := func(t AbortedTransaction) { fetched.Aborted = append(fetched.Aborted, t) }
+	for {
+		floorOffset := index.load().floorOffset
+		if fetched.Records, err = p.readLog(options, fetched.LastStableOffset); err != nil || fetched.Records.File == nil {
+			return err
+		}
+		if options.MayBlock {
+			err = p.VisitAborted(options.Offset, fetched.Records.NextOffset, collect)
+		} else {
+			err = index.visit(options.Offset, fetched.Records.NextOffset, false, collect)
+		}
+		// Records stay readable after they are deleted, and their entries do not.
+		if err == nil && index.load().floorOffset == floorOffset {
+			return nil
+		}
+		if fetched.Release(); err != nil {
+			return err
+		}
+	}
 }
 
 func (p *Partition) readLog(options ReadOptions, limitOffset int64) (segment.Range, error) {

@@ -3,6 +3,7 @@ package partition
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -17,12 +18,25 @@ const snapshotVersion = 1
 //
 //	int8  version
 //	int32 epochs, each:    int32 epoch, int64 start offset
-//	int32 producers, each: int64 id, int16 epoch, int64 last seen (ms),
+//	int32 producers, each: int64 id, int16 epoch, int32 coordinator epoch,
+//	    int64 last seen and last timestamp (ms),
 //	    int8 batches, each: int32 first and last sequence,
 //	                        int64 base offset, end offset and append time (ms)
+//	int32 open transactions, each: int64 producer id, first offset
+//	int64 offset after the last marker that the file of aborted transactions holds
+//	int32 later aborted transactions, each: int64 producer id, first, marker and stable offset
 type state struct {
-	epochs    epochs
-	producers producers
+	epochs       epochs
+	producers    producers
+	transactions transactions
+	aborted      abortedIndex
+}
+
+func (p *Partition) initState() {
+	s := &p.state
+	s.producers.brokerCount, s.producers.transactions = &p.store.producerCount, &s.transactions
+	s.aborted.path = filepath.Join(p.store.pathOf(p.ID), abortedFileName)
+	p.firstUnstableOffset.Store(noOffset)
 }
 
 func (s *state) snapshot() []byte {
@@ -36,19 +50,37 @@ func (s *state) snapshot() []byte {
 	for id, pr := range s.producers.byID {
 		out = pr.appendTo(kbin.AppendInt64(out, id))
 	}
+	out = kbin.AppendArrayLen(out, len(s.transactions.open))
+	for _, t := range s.transactions.unstable {
+		if t.markerOffset == noOffset {
+			out = appendInt64s(out, t.producerID, t.firstOffset)
+		}
+	}
+	aborted := s.aborted.load()
+	out = kbin.AppendInt64(out, aborted.storedEnd)
+	out = kbin.AppendArrayLen(out, len(aborted.recent))
+	for _, entry := range aborted.recent {
+		out = appendInt64s(out, entry.ProducerID, entry.FirstOffset, entry.MarkerOffset, entry.stableOffset)
+	}
+	return out
+}
+
+func appendInt64s(out []byte, values ...int64) []byte {
+	for _, value := range values {
+		out = kbin.AppendInt64(out, value)
+	}
 	return out
 }
 
 func (pr *producer) appendTo(out []byte) []byte {
 	out = kbin.AppendInt16(out, pr.epoch)
-	out = kbin.AppendInt64(out, pr.seenMillis)
+	out = kbin.AppendInt32(out, pr.coordinatorEpoch)
+	out = appendInt64s(out, pr.seenMillis, pr.timestampMillis)
 	out = kbin.AppendInt8(out, int8(pr.count))
 	for _, sent := range pr.batches[:pr.count] {
 		out = kbin.AppendInt32(out, sent.firstSequence)
 		out = kbin.AppendInt32(out, sent.lastSequence)
-		out = kbin.AppendInt64(out, sent.BaseOffset)
-		out = kbin.AppendInt64(out, sent.EndOffset)
-		out = kbin.AppendInt64(out, sent.TimestampMillis)
+		out = appendInt64s(out, sent.BaseOffset, sent.EndOffset, sent.TimestampMillis)
 	}
 	return out
 }
@@ -58,6 +90,7 @@ func (s *state) Restore(snapshot []byte) error {
 	s.clear()
 	if err := s.readFrom(&kbin.Reader{Src: snapshot}); err != nil {
 		s.clear()
+		s.aborted.view.Store(nil)
 		return fmt.Errorf("producer snapshot: %w", err)
 	}
 	return nil
@@ -71,19 +104,28 @@ func (s *state) readFrom(in *kbin.Reader) error {
 		s.epochs = append(s.epochs, epochStart{in.Int32(), in.Int64()})
 	}
 	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
-		if err := s.producers.add(in.Int64()).readFrom(in); err != nil {
+		if err := s.producers.insert(in.Int64()).readFrom(in); err != nil {
 			return err
 		}
 	}
+	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
+		s.transactions.begin(in.Int64(), in.Int64())
+	}
+	aborted := &abortedView{storedEnd: in.Int64()}
+	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
+		aborted.recent = append(aborted.recent, abortedEntry{AbortedTransaction{in.Int64(), in.Int64(), in.Int64()}, in.Int64()})
+	}
+	s.aborted.view.Store(aborted)
 	return in.Complete()
 }
 
 func (pr *producer) readFrom(in *kbin.Reader) error {
-	epoch, seenMillis, count := in.Int16(), in.Int64(), int(in.Int8())
+	pr.epoch, pr.coordinatorEpoch, pr.seenMillis, pr.timestampMillis = in.Int16(), in.Int32(), in.Int64(), in.Int64()
+	count := int(in.Int8())
 	if count < 0 || count > rememberedBatches {
 		return errors.New("a producer has too many batches")
 	}
-	pr.epoch, pr.seenMillis, pr.count = epoch, seenMillis, count
+	pr.count = count
 	for i := range count {
 		pr.batches[i] = sentBatch{in.Int32(), in.Int32(), Appended{in.Int64(), in.Int64(), in.Int64()}}
 	}
@@ -93,12 +135,20 @@ func (pr *producer) readFrom(in *kbin.Reader) error {
 // Replay implements segment.State.
 func (s *state) Replay(b batch.Batch) {
 	s.epochs.begin(b.LeaderEpoch(), b.BaseOffset())
-	if b.ProducerID() >= 0 {
-		s.producers.record(s.producers.lookup(b), b, time.Now().UnixMilli())
+	if b.ProducerID() < 0 {
+		return
 	}
+	s.producers.record(s.producers.lookup(b), b, time.Now().UnixMilli())
+	if entry, aborted := s.transactions.record(b); aborted {
+		s.aborted.replay(entry)
+	}
+	// A marker is written only once the outcome is fixed, so one found in the
+	// log may count at once, whatever the high watermark turns out to be.
+	s.transactions.settle(noOffset)
 }
 
+// clear leaves the aborted transactions, which a reader may be about to look up.
 func (s *state) clear() {
-	s.epochs = nil
+	s.epochs, s.transactions = nil, transactions{}
 	s.producers.clear()
 }

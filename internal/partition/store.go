@@ -57,7 +57,7 @@ func (s *Store) Close() {
 // be opened is reported and left as it is, and the partition is offline.
 func (s *Store) Open(id ID, settings *config.Topic, leaderEpoch int32) *Partition {
 	p := &Partition{ID: id, store: s}
-	p.state.producers.brokerCount = &s.producerCount
+	p.initState()
 	p.durability.syncJob = p.sync
 	p.settings.Store(settings)
 	if err := p.recoverLog(); err != nil {
@@ -75,6 +75,9 @@ func (p *Partition) recoverLog() error {
 	if err != nil {
 		return err
 	}
+	if err := p.recoverAborted(); err != nil {
+		return err
+	}
 	// A retried batch found in the tail is acknowledged without being appended,
 	// so a topic that promises syncs has to make this one first.
 	if p.settings.Load().FlushMessages < math.MaxInt64 && log.SyncedOffset() < log.EndOffset() {
@@ -85,7 +88,7 @@ func (p *Partition) recoverLog() error {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.highWatermark.Store(log.EndOffset())
+	p.commit(log.EndOffset())
 	p.durability.requiredOffset = log.EndOffset()
 	if log.NeedsCheckpoint() {
 		p.scheduleCheckpoint()

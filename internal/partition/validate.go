@@ -50,9 +50,6 @@ func (p *Partition) validate(data []byte, settings *config.Topic, options Append
 	if err != nil {
 		return refusalOf(err)
 	}
-	if batch.Batch(data).Transactional() {
-		return errcode.New(errcode.InvalidTxnState, "the batch belongs to no open transaction")
-	}
 	return nil
 }
 
