@@ -3,13 +3,11 @@ package cluster
 import (
 	"cmp"
 	"slices"
-
-	"github.com/penstock-broker/penstock/internal/config"
 )
 
 // apply changes a draft as r says. The outcome depends only on the draft and
-// on r, except for each Topic.Config, which is derived and never stored.
-func (im *Image) apply(r record, settings *config.Broker) {
+// on r, except for Settings and each Topic.Config, which are derived and never stored.
+func (im *Image) apply(r record) {
 	switch {
 	case r.BrokerStarted != nil:
 		im.startBroker(r.BrokerStarted)
@@ -17,11 +15,15 @@ func (im *Image) apply(r record, settings *config.Broker) {
 		if t := r.TopicCreated; im.Topic(t.Name) == nil {
 			im.put(&Topic{
 				Name: t.Name, ID: t.ID, Overrides: t.Overrides,
-				Config: settings.Topic(t.Overrides), Partitions: t.partitions(),
+				Config: im.Settings.Topic(t.Overrides), Partitions: t.Partitions.expand(),
 			})
 		}
 	case r.TopicDeleted != nil:
 		im.remove(*r.TopicDeleted)
+	case r.PartitionsAdded != nil:
+		im.addPartitions(r.PartitionsAdded)
+	case r.SettingsReplaced != nil:
+		im.replaceSettings(r.SettingsReplaced)
 	case r.ProducerIDsReserved != nil:
 		im.nextProducerID = max(im.nextProducerID, *r.ProducerIDsReserved)
 	}
@@ -63,7 +65,8 @@ func (im *Image) records() []record {
 	for _, b := range im.Brokers {
 		records = append(records, brokerStarted(im.ClusterID, b))
 	}
-	for _, t := range slices.SortedFunc(im.Topics(), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) }) {
+	records = append(records, im.settingsRecords()...)
+	for _, t := range im.SortedTopics() {
 		records = append(records, topicCreated(t))
 	}
 	return append(records, record{ProducerIDsReserved: &im.nextProducerID})

@@ -1,6 +1,6 @@
 // Package cluster keeps the metadata of a cluster on raft: its brokers, its
-// topics and the producer ids given out. A lone broker is a cluster of one
-// that opens no port.
+// topics, the settings changed while it runs and the producer ids given out.
+// A lone broker is a cluster of one that opens no port.
 //
 // The controller decides each change by a plain function of the current Image,
 // and stores the decision as records. The machine applies records to make the next Image.
@@ -38,10 +38,9 @@ type Options struct {
 // Cluster is this broker's view of the metadata and its way to change it.
 // Every method but Image may wait for the disk.
 type Cluster struct {
-	settings *config.Broker
-	logger   *slog.Logger
-	machine  *machine
-	quorum   *quorum
+	logger  *slog.Logger
+	machine *machine
+	quorum  *quorum
 
 	changes chan *change
 	closing chan struct{}
@@ -71,7 +70,6 @@ type outcome struct {
 // the leader epoch of each partition that it leads.
 func Open(o Options) (*Cluster, error) {
 	c := &Cluster{
-		settings:    o.Settings,
 		logger:      ratelog.Wrap(cmp.Or(o.Logger, slog.Default())),
 		machine:     newMachine(o.Settings, o.Self.ID),
 		changes:     make(chan *change),

@@ -164,7 +164,7 @@ func TestSnapshotTrimsTheLogAndRestoresEverything(t *testing.T) {
 	}
 
 	want := c.Image().draft()
-	want.apply(brokerStarted(o.Dir.ClusterID, self), o.Settings)
+	want.apply(brokerStarted(o.Dir.ClusterID, self))
 	c = reopen(t, c, o)
 	if !reflect.DeepEqual(c.Image().records(), want.records()) {
 		t.Error("the restored image differs")

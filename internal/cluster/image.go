@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/penstock-broker/penstock/internal/config"
@@ -43,17 +44,24 @@ type Image struct {
 	ControllerID int32
 	Brokers      []Broker // in order of id
 
-	byName index[string]
-	byID   index[TopicID]
+	// Settings are this broker's, with those that were set on the running cluster on top.
+	Settings *config.Broker
+
+	byName index[string, Topic]
+	byID   index[TopicID, Topic]
 	// byFoldedName holds the topics whose names can collide, under foldName.
-	byFoldedName index[string]
+	byFoldedName index[string, Topic]
+
+	groups index[string, groupOverrides]
+	// brokerOverrides is by broker id or everyBroker, and is replaced whole.
+	brokerOverrides map[int32]map[string]string
 
 	usage usage
 	// nextProducerID is above every producer id that may have been handed out.
 	nextProducerID int64
 }
 
-// usage is what a set of topics costs in memory, in the terms that have ceilings.
+// usage is what topics and the settings of groups cost in memory, in the terms that have ceilings.
 type usage struct {
 	partitions    int
 	overrideBytes int
@@ -67,12 +75,13 @@ func (u usage) minus(other usage) usage {
 	return usage{u.partitions - other.partitions, u.overrideBytes - other.overrideBytes}
 }
 
-func (t *Topic) usage() usage {
-	u := usage{partitions: len(t.Partitions)}
-	for name, value := range t.Overrides {
-		u.overrideBytes += len(name) + len(value)
+func (t *Topic) usage() usage { return usage{len(t.Partitions), textBytes(t.Overrides)} }
+
+func textBytes(overrides map[string]string) (bytes int) {
+	for name, value := range overrides {
+		bytes += len(name) + len(value)
 	}
-	return u
+	return bytes
 }
 
 // Topic returns the topic with the given name, or nil.
@@ -83,6 +92,11 @@ func (im *Image) TopicByID(id TopicID) *Topic { return im.byID.get(id) }
 
 // Topics yields every topic, in no fixed order.
 func (im *Image) Topics() iter.Seq[*Topic] { return im.byID.all() }
+
+// SortedTopics returns every topic, in order of name.
+func (im *Image) SortedTopics() []*Topic {
+	return slices.SortedFunc(im.Topics(), func(a, b *Topic) int { return strings.Compare(a.Name, b.Name) })
+}
 
 // ChangesSince yields each topic that differs from an older image, as it was
 // and as it is, in no fixed order. The first is nil for a created topic and the
@@ -98,6 +112,7 @@ func (im *Image) draft() *Image {
 	next.byName.disown()
 	next.byID.disown()
 	next.byFoldedName.disown()
+	next.groups.disown()
 	return &next
 }
 

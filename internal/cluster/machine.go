@@ -17,13 +17,13 @@ import (
 // Costs are counted in bytes of JSON to decode.
 const (
 	entryCostBytes     = 512 // to fetch an entry from the store
-	epochCostBytes     = 32  // to raise one partition's leader epoch
+	epochCostBytes     = 32  // to raise one partition's leader epoch, or give it new defaults
 	minReplayCostBytes = 128 << 10
 )
 
 // machine is the state machine that raft drives.
 type machine struct {
-	settings *config.Broker
+	settings *config.Broker // as at start
 	selfID   int32
 
 	published atomic.Pointer[Image]
@@ -40,7 +40,7 @@ type machine struct {
 }
 
 func newMachine(settings *config.Broker, selfID int32) *machine {
-	return &machine{settings: settings, selfID: selfID, draft: &Image{ControllerID: selfID}}
+	return &machine{settings: settings, selfID: selfID, draft: &Image{ControllerID: selfID, Settings: settings}}
 }
 
 // Apply returns nil, or the error that has stopped the machine.
@@ -57,8 +57,8 @@ func (m *machine) Apply(entry *raft.Log) any {
 	}
 	m.replayCostBytes += entryCostBytes + len(entry.Data)
 	for _, r := range records {
-		m.draft.apply(r, m.settings)
-		if r.BrokerStarted != nil {
+		m.draft.apply(r)
+		if r.BrokerStarted != nil || r.SettingsReplaced != nil && r.SettingsReplaced.Broker != nil {
 			m.replayCostBytes += epochCostBytes * m.draft.usage.partitions
 		}
 	}
@@ -122,9 +122,9 @@ func (m *machine) Restore(source io.ReadCloser) error {
 		m.failure = fmt.Errorf("the snapshot cannot be read: %w", err)
 		return m.failure
 	}
-	m.draft = &Image{ControllerID: m.selfID}
+	m.draft = &Image{ControllerID: m.selfID, Settings: m.settings}
 	for _, r := range records {
-		m.draft.apply(r, m.settings)
+		m.draft.apply(r)
 	}
 	m.replayCostBytes, m.snapshotBytes = 0, len(sealed)
 	m.announce()

@@ -21,7 +21,12 @@ const storedRecords = `[` +
 	`{"count":2,"leader":1,"leader_epoch":3,"replicas":[1,2],"isr":[1]},` +
 	`{"count":1,"leader":2,"leader_epoch":0,"replicas":[2],"isr":[2]}]}},` +
 	`{"topic_deleted":"AgAAAAAAAAAAAAAAAAAAAA"},` +
-	`{"producer_ids_reserved_below":1000}]`
+	`{"producer_ids_reserved_below":1000},` +
+	`{"partitions_added":{"topic_id":"AQAAAAAAAAAAAAAAAAAAAA","from":3,"partitions":[` +
+	`{"count":1,"leader":2,"leader_epoch":0,"replicas":[2],"isr":[2]}]}},` +
+	`{"settings_replaced":{"topic_id":"AQAAAAAAAAAAAAAAAAAAAA"}},` +
+	`{"settings_replaced":{"broker_id":-1,"overrides":{"log.retention.ms":"6"}}},` +
+	`{"settings_replaced":{"group_id":"g","overrides":{"consumer.session.timeout.ms":"50000"}}}]`
 
 func TestStoredFormatIsStable(t *testing.T) {
 	first := Partition{Leader: 1, LeaderEpoch: 3, Replicas: []int32{1, 2}, ISR: []int32{1}}
@@ -34,15 +39,19 @@ func TestStoredFormatIsStable(t *testing.T) {
 		topicCreated(topic),
 		{TopicDeleted: &storedID{2}},
 		{ProducerIDsReserved: new(int64(1000))},
+		{PartitionsAdded: &growthRecord{Topic: topic.ID, From: 3, Partitions: runsOf(topic.Partitions[2:])}},
+		{SettingsReplaced: &settingsRecord{Topic: &storedID{1}}},
+		{SettingsReplaced: &settingsRecord{Broker: new(int32(everyBroker)), Overrides: map[string]string{"log.retention.ms": "6"}}},
+		{SettingsReplaced: &settingsRecord{Group: new("g"), Overrides: map[string]string{"consumer.session.timeout.ms": "50000"}}},
 	}
 	sealed, _, err := encodeRecords(records, math.MaxInt)
 	must(t, err)
-	if head, text := hex.EncodeToString(sealed[:5]), string(sealed[5:]); head != "23ace37c01" || text != storedRecords {
+	if head, text := hex.EncodeToString(sealed[:5]), string(sealed[5:]); head != "778ec2c301" || text != storedRecords {
 		t.Errorf("stored as %s %s", head, text)
 	}
 	decoded, err := decodeRecords(sealed)
 	must(t, err)
-	if !reflect.DeepEqual(decoded, records) || !reflect.DeepEqual(decoded[1].TopicCreated.partitions(), topic.Partitions) {
+	if !reflect.DeepEqual(decoded, records) || !reflect.DeepEqual(decoded[1].TopicCreated.Partitions.expand(), topic.Partitions) {
 		t.Errorf("read back as %+v", decoded)
 	}
 }
@@ -66,7 +75,7 @@ func TestMachineStopsAtAnEntryFromANewerBroker(t *testing.T) {
 func TestStartingABrokerRaisesOnlyTheEpochsThatItLeads(t *testing.T) {
 	m := newMachine(settingsOf(t), 1)
 	m.Apply(&raft.Log{Data: seal([]byte(storedRecords))})
-	m.draft.apply(brokerStarted("c", Broker{ID: 2}), m.settings)
+	m.draft.apply(brokerStarted("c", Broker{ID: 2}))
 	if p := m.draft.Topic("a").Partitions; p[0].LeaderEpoch != 3 || p[2].LeaderEpoch != 1 {
 		t.Errorf("partitions = %+v", p)
 	}
@@ -76,7 +85,7 @@ func TestStartingABrokerRaisesOnlyTheEpochsThatItLeads(t *testing.T) {
 func TestImagesMatchAPlainMap(t *testing.T) {
 	settings := settingsOf(t)
 	rapid.Check(t, func(t *rapid.T) {
-		images, models := []*Image{{}}, []map[string]TopicID{{}}
+		images, models := []*Image{{Settings: settings}}, []map[string]TopicID{{}}
 		for range rapid.IntRange(1, 12).Draw(t, "steps") {
 			im, model := images[len(images)-1].draft(), maps.Clone(models[len(models)-1])
 			for _, name := range rapid.SliceOf(rapid.StringMatching(`[a-h][a-h]?`)).Draw(t, "names to toggle") {
@@ -88,8 +97,8 @@ func TestImagesMatchAPlainMap(t *testing.T) {
 					model[name] = datadir.NewID()
 					r = topicCreated(&Topic{Name: name, ID: model[name], Partitions: make([]Partition, 2)})
 				}
-				im.apply(r, settings)
-				im.apply(r, settings) // resent
+				im.apply(r)
+				im.apply(r) // resent
 			}
 			images, models = append(images, im), append(models, model)
 		}

@@ -16,14 +16,14 @@ const (
 	maxNameBytes = 249
 	// maxPartitionsPerRequest is Kafka's limit.
 	maxPartitionsPerRequest = 10_000
-	// maxOverrideBytes caps the settings of all topics together, since one topic's
+	// maxOverrideBytes caps the settings of all topics and groups together, since one topic's
 	// can reach 64 KiB. It allows 50,000 topics a dozen usual settings each.
 	maxOverrideBytes = 16 << 20
 	// kafkaMetadataTopic is the name under which Kafka keeps its own raft log.
 	kafkaMetadataTopic = "__cluster_metadata"
 )
 
-var errRepeated = errcode.New(errcode.InvalidRequest, "the request names this topic more than once")
+var errRepeated = errcode.New(errcode.InvalidRequest, "the request names it more than once")
 
 // NewTopic asks for a topic.
 type NewTopic struct {
@@ -61,15 +61,14 @@ func CheckTopicName(name string) error {
 
 // planCreation decides which topics to create. Its checks run in Kafka's
 // order, so that a topic with several faults gets the same code.
-func planCreation(im *Image, settings *config.Broker, topics []NewTopic, newID func() TopicID) []Result {
+func planCreation(im *Image, topics []NewTopic, newID func() TopicID) []Result {
 	refs := refsOf(topics)
 	var asked int64
 	for i := range topics {
-		asked += int64(max(0, topics[i].partitionCount(settings)))
+		asked += int64(max(0, topics[i].partitionCount(im.Settings)))
 	}
 	if asked > maxPartitionsPerRequest {
-		return refuseAll(refs, errcode.New(errcode.PolicyViolation,
-			"one request may create at most %d partitions, not %d", maxPartitionsPerRequest, asked))
+		return refuseAll(refs, tooManyForOneRequest(asked))
 	}
 	// Each topic is judged with those before it in place.
 	draft := im.draft()
@@ -77,7 +76,7 @@ func planCreation(im *Image, settings *config.Broker, topics []NewTopic, newID f
 		if repeated {
 			return nil, errRepeated
 		}
-		t, err := planTopic(draft, settings, &topics[i])
+		t, err := planTopic(draft, &topics[i])
 		if err == nil {
 			t.ID = newID()
 			draft.put(t)
@@ -104,32 +103,44 @@ func (n *NewTopic) partitionCount(settings *config.Broker) int {
 	return int(n.Partitions)
 }
 
-func planTopic(im *Image, settings *config.Broker, n *NewTopic) (*Topic, error) {
+func planTopic(im *Image, n *NewTopic) (*Topic, error) {
 	if err := checkNameIsFree(im, n.Name); err != nil {
 		return nil, err
 	}
-	overrides, err := checkConfigs(settings, n.Configs)
+	overrides, err := checkConfigs(im.Settings, n.Configs)
 	if err != nil {
 		return nil, err
 	}
-	t := &Topic{Name: n.Name, Overrides: overrides, Config: settings.Topic(overrides)}
+	t := &Topic{Name: n.Name, Overrides: overrides, Config: im.Settings.Topic(overrides)}
 	if len(n.Assignments) > 0 {
 		t.Partitions, err = placeByHand(im, n)
 	} else {
-		t.Partitions, err = placeInTurn(im, settings, n)
+		t.Partitions, err = placeInTurn(im, n)
 	}
 	if err != nil {
 		return nil, err
 	}
-	switch total := im.usage.plus(t.usage()); {
-	case n.exempt:
-	case total.partitions > settings.MaxPartitions:
-		return nil, errcode.New(errcode.PolicyViolation,
-			"the cluster would have %d partitions, and max.partitions is %d", total.partitions, settings.MaxPartitions)
-	case len(overrides) > 0 && total.overrideBytes > maxOverrideBytes:
-		return nil, errcode.New(errcode.PolicyViolation, "the settings of all topics would exceed %d bytes", maxOverrideBytes)
+	if n.exempt {
+		return t, nil
+	}
+	if err := im.checkPartitionCeiling(len(t.Partitions)); err != nil {
+		return nil, err
+	}
+	if !im.hasRoomFor(textBytes(overrides)) {
+		return nil, errOverrideBytes
 	}
 	return t, nil
+}
+
+func (im *Image) checkPartitionCeiling(more int) error {
+	if total, most := im.usage.partitions+more, im.Settings.MaxPartitions; total > most {
+		return errcode.New(errcode.PolicyViolation, "the cluster would have %d partitions, and max.partitions is %d", total, most)
+	}
+	return nil
+}
+
+func tooManyForOneRequest(asked int64) error {
+	return errcode.New(errcode.PolicyViolation, "one request may create at most %d partitions, not %d", maxPartitionsPerRequest, asked)
 }
 
 func checkNameIsFree(im *Image, name string) error {
@@ -160,18 +171,23 @@ func checkConfigs(settings *config.Broker, configs map[string]*string) (map[stri
 	return settings.CheckTopic(overrides)
 }
 
-// placeInTurn deals partitions to the brokers one after another.
-func placeInTurn(im *Image, settings *config.Broker, n *NewTopic) ([]Partition, error) {
-	count, factor := n.partitionCount(settings), int(n.ReplicationFactor)
+func placeInTurn(im *Image, n *NewTopic) ([]Partition, error) {
+	count, factor := n.partitionCount(im.Settings), int(n.ReplicationFactor)
 	if factor == UseDefault {
-		factor = int(settings.ReplicationFactor)
+		factor = int(im.Settings.ReplicationFactor)
 	}
 	switch {
 	case factor < 1:
 		return nil, errcode.New(errcode.InvalidReplicationFactor, "the replication factor must be positive, or -1 for the default")
 	case count < 1:
 		return nil, errcode.New(errcode.InvalidPartitions, "the number of partitions must be positive, or -1 for the default")
-	case factor > len(im.Brokers):
+	}
+	return dealPartitions(im, count, factor)
+}
+
+// dealPartitions gives partitions to the brokers one after another.
+func dealPartitions(im *Image, count, factor int) ([]Partition, error) {
+	if factor > len(im.Brokers) {
 		return nil, errcode.New(errcode.InvalidReplicationFactor,
 			"replication factor %d needs as many brokers, and the cluster has %d", factor, len(im.Brokers))
 	}
@@ -195,20 +211,27 @@ func placeByHand(im *Image, n *NewTopic) ([]Partition, error) {
 		if a.Partition < 0 || int(a.Partition) >= len(partitions) || partitions[a.Partition].Replicas != nil {
 			return nil, errcode.New(errcode.InvalidReplicaAssignment, "assignments must name each partition from 0 to %d once", len(partitions)-1)
 		}
-		if len(a.Replicas) == 0 || len(a.Replicas) != len(n.Assignments[0].Replicas) {
-			return nil, errcode.New(errcode.InvalidReplicaAssignment, "every partition needs the same number of replicas, and at least one")
-		}
-		for i, id := range a.Replicas {
-			if !slices.ContainsFunc(im.Brokers, func(b Broker) bool { return b.ID == id }) {
-				return nil, errcode.New(errcode.InvalidReplicaAssignment, "partition %d is assigned to broker %d, which does not exist", a.Partition, id)
-			}
-			if slices.Contains(a.Replicas[:i], id) {
-				return nil, errcode.New(errcode.InvalidReplicaAssignment, "partition %d is assigned to broker %d twice", a.Partition, id)
-			}
+		if err := checkReplicas(im, a.Partition, a.Replicas, len(n.Assignments[0].Replicas)); err != nil {
+			return nil, err
 		}
 		partitions[a.Partition] = newPartition(slices.Clone(a.Replicas))
 	}
 	return partitions, nil
+}
+
+func checkReplicas(im *Image, partition int32, replicas []int32, factor int) error {
+	if len(replicas) == 0 || len(replicas) != factor {
+		return errcode.New(errcode.InvalidReplicaAssignment, "every partition needs the same number of replicas, and at least one")
+	}
+	for i, id := range replicas {
+		if !slices.ContainsFunc(im.Brokers, func(b Broker) bool { return b.ID == id }) {
+			return errcode.New(errcode.InvalidReplicaAssignment, "partition %d is assigned to broker %d, which does not exist", partition, id)
+		}
+		if slices.Contains(replicas[:i], id) {
+			return errcode.New(errcode.InvalidReplicaAssignment, "partition %d is assigned to broker %d twice", partition, id)
+		}
+	}
+	return nil
 }
 
 func newPartition(replicas []int32) Partition {

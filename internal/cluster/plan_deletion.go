@@ -1,9 +1,6 @@
 package cluster
 
-import (
-	"github.com/penstock-broker/penstock/internal/config"
-	"github.com/penstock-broker/penstock/internal/errcode"
-)
+import "github.com/penstock-broker/penstock/internal/errcode"
 
 var (
 	errDeletionDisabled = errcode.New(errcode.TopicDeletionDisabled, "delete.topic.enable is false")
@@ -12,8 +9,8 @@ var (
 )
 
 // planDeletion decides which topics to delete. As in Kafka, one that the request names twice is kept.
-func planDeletion(im *Image, settings *config.Broker, refs []TopicRef) []Result {
-	if !settings.DeleteTopics {
+func planDeletion(im *Image, refs []TopicRef) []Result {
+	if !im.Settings.DeleteTopics {
 		return refuseAll(refs, errDeletionDisabled)
 	}
 	results := eachOnce(refs, func(i int, repeated bool) (*Topic, error) {

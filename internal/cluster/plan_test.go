@@ -14,13 +14,20 @@ import (
 
 // imageWith has brokers numbered from 1, and topics of one partition.
 func imageWith(t *testing.T, brokers int32, names ...string) *Image {
-	im, settings := &Image{}, settingsOf(t)
+	im := &Image{Settings: settingsOf(t)}
 	for id := range brokers {
-		im.apply(brokerStarted("c", Broker{ID: id + 1}), settings)
+		im.apply(brokerStarted("c", Broker{ID: id + 1}))
 	}
 	for _, name := range names {
-		im.put(&Topic{Name: name, ID: datadir.NewID(), Partitions: make([]Partition, 1)})
+		im.put(&Topic{Name: name, ID: datadir.NewID(), Config: im.Settings.Topic(nil), Partitions: []Partition{newPartition([]int32{1})}})
 	}
+	return im
+}
+
+// startedWith returns im as a broker with other settings would have it.
+func startedWith(t *testing.T, im *Image, settings ...string) *Image {
+	im = im.draft()
+	im.Settings = settingsOf(t, settings...)
 	return im
 }
 
@@ -60,7 +67,7 @@ func TestPlanCreation(t *testing.T) {
 		"uneven replica counts": {byHand([]int32{2, 1}, []int32{1}), []errcode.Code{errcode.InvalidReplicaAssignment}},
 	} {
 		im := imageWith(t, 3, "old")
-		if got := codesOf(planCreation(im, settingsOf(t, "max.partitions=10"), c.topics, datadir.NewID)); !slices.Equal(got, c.want) {
+		if got := codesOf(planCreation(startedWith(t, im, "max.partitions=10"), c.topics, datadir.NewID)); !slices.Equal(got, c.want) {
 			t.Errorf("%s: codes = %v, want %v", name, got, c.want)
 		}
 		if len(slices.Collect(im.Topics())) != 1 {
@@ -70,8 +77,8 @@ func TestPlanCreation(t *testing.T) {
 }
 
 func TestPartitionsAreDealtInTurn(t *testing.T) {
-	settings := settingsOf(t, "num.partitions=3", "default.replication.factor=2")
-	got := planCreation(imageWith(t, 3, "old"), settings, []NewTopic{topicOf("a", UseDefault)}, datadir.NewID)[0]
+	im := startedWith(t, imageWith(t, 3, "old"), "num.partitions=3", "default.replication.factor=2")
+	got := planCreation(im, []NewTopic{topicOf("a", UseDefault)}, datadir.NewID)[0]
 	must(t, got.Err)
 	want := []Partition{newPartition([]int32{2, 3}), newPartition([]int32{3, 1}), newPartition([]int32{1, 2})}
 	if !reflect.DeepEqual(got.Topic.Partitions, want) {
@@ -95,7 +102,7 @@ func TestSettingsOfAllTopicsHaveACeiling(t *testing.T) {
 	}
 	configured := topicOf("a", 1)
 	configured.Configs = map[string]*string{"retention.ms": new("1")}
-	got := codesOf(planCreation(im, settingsOf(t), []NewTopic{configured, topicOf("b", 1)}, datadir.NewID))
+	got := codesOf(planCreation(im, []NewTopic{configured, topicOf("b", 1)}, datadir.NewID))
 	if !slices.Equal(got, []errcode.Code{errcode.PolicyViolation, errcode.None}) {
 		t.Errorf("codes = %v", got)
 	}
@@ -104,10 +111,10 @@ func TestSettingsOfAllTopicsHaveACeiling(t *testing.T) {
 func TestPlanDeletionKeepsWhatItMust(t *testing.T) {
 	im := imageWith(t, 1, "a", "__consumer_offsets")
 	refs := []TopicRef{Named("a"), {ID: im.Topic("__consumer_offsets").ID}}
-	if got := codesOf(planDeletion(im, settingsOf(t), refs)); !slices.Equal(got, []errcode.Code{errcode.None, errcode.InvalidRequest}) {
+	if got := codesOf(planDeletion(im, refs)); !slices.Equal(got, []errcode.Code{errcode.None, errcode.InvalidRequest}) {
 		t.Errorf("codes = %v", got)
 	}
-	got := codesOf(planDeletion(im, settingsOf(t, "delete.topic.enable=false"), refs[:1]))
+	got := codesOf(planDeletion(startedWith(t, im, "delete.topic.enable=false"), refs[:1]))
 	if !slices.Equal(got, []errcode.Code{errcode.TopicDeletionDisabled}) {
 		t.Errorf("with deletion off, codes = %v", got)
 	}

@@ -27,10 +27,12 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // record is one decision of the controller. Exactly one field is set.
 // Applying a record again does no harm, so one of unknown fate can be resent.
 type record struct {
-	BrokerStarted       *brokerRecord `json:"broker_started,omitempty"`
-	TopicCreated        *topicRecord  `json:"topic_created,omitempty"`
-	TopicDeleted        *storedID     `json:"topic_deleted,omitempty"`
-	ProducerIDsReserved *int64        `json:"producer_ids_reserved_below,omitempty"`
+	BrokerStarted       *brokerRecord   `json:"broker_started,omitempty"`
+	TopicCreated        *topicRecord    `json:"topic_created,omitempty"`
+	TopicDeleted        *storedID       `json:"topic_deleted,omitempty"`
+	PartitionsAdded     *growthRecord   `json:"partitions_added,omitempty"`
+	SettingsReplaced    *settingsRecord `json:"settings_replaced,omitempty"`
+	ProducerIDsReserved *int64          `json:"producer_ids_reserved_below,omitempty"`
 }
 
 type brokerRecord struct {
@@ -45,8 +47,24 @@ type topicRecord struct {
 	Name       string            `json:"name"`
 	ID         storedID          `json:"id"`
 	Overrides  map[string]string `json:"overrides,omitempty"`
-	Partitions []partitionRun    `json:"partitions"`
+	Partitions partitionRuns     `json:"partitions"`
 }
+
+type growthRecord struct {
+	Topic      storedID      `json:"topic_id"`
+	From       int           `json:"from"` // the index of the first new partition
+	Partitions partitionRuns `json:"partitions"`
+}
+
+// settingsRecord holds all the overrides of one topic, broker or group. Exactly one of those three is set.
+type settingsRecord struct {
+	Topic     *storedID         `json:"topic_id,omitempty"`
+	Broker    *int32            `json:"broker_id,omitempty"` // or everyBroker
+	Group     *string           `json:"group_id,omitempty"`
+	Overrides map[string]string `json:"overrides,omitempty"`
+}
+
+type partitionRuns []partitionRun
 
 // partitionRun stands for Count partitions in a row that are alike.
 type partitionRun struct {
@@ -78,14 +96,17 @@ func brokerStarted(clusterID string, b Broker) record {
 }
 
 func topicCreated(t *Topic) record {
-	var runs []partitionRun
-	for i, p := range t.Partitions {
-		if i == 0 || !alike(p, t.Partitions[i-1]) {
+	return record{TopicCreated: &topicRecord{Name: t.Name, ID: t.ID, Overrides: t.Overrides, Partitions: runsOf(t.Partitions)}}
+}
+
+func runsOf(partitions []Partition) (runs partitionRuns) {
+	for i, p := range partitions {
+		if i == 0 || !alike(p, partitions[i-1]) {
 			runs = append(runs, partitionRun{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR})
 		}
 		runs[len(runs)-1].Count++
 	}
-	return record{TopicCreated: &topicRecord{Name: t.Name, ID: t.ID, Overrides: t.Overrides, Partitions: runs}}
+	return runs
 }
 
 func alike(a, b Partition) bool {
@@ -93,9 +114,9 @@ func alike(a, b Partition) bool {
 		slices.Equal(a.Replicas, b.Replicas) && slices.Equal(a.ISR, b.ISR)
 }
 
-func (r *topicRecord) partitions() []Partition {
+func (runs partitionRuns) expand() []Partition {
 	var all []Partition
-	for _, run := range r.Partitions {
+	for _, run := range runs {
 		p := Partition{Leader: run.Leader, LeaderEpoch: run.LeaderEpoch, Replicas: run.Replicas, ISR: run.ISR}
 		all = append(all, slices.Repeat([]Partition{p}, run.Count)...)
 	}

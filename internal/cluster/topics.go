@@ -53,7 +53,7 @@ func IsInternal(name string) bool {
 // CreateTopics creates those of the topics that are valid. With validateOnly
 // it gives the same answers and changes nothing.
 func (c *Cluster) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool) []Result {
-	plan := func(im *Image) []Result { return planCreation(im, c.settings, topics, datadir.NewID) }
+	plan := func(im *Image) []Result { return planCreation(im, topics, datadir.NewID) }
 	if validateOnly {
 		return plan(c.Image())
 	}
@@ -62,7 +62,7 @@ func (c *Cluster) CreateTopics(ctx context.Context, topics []NewTopic, validateO
 
 // DeleteTopics deletes topics. It works on a full disk, being the way to free one.
 func (c *Cluster) DeleteTopics(ctx context.Context, refs []TopicRef) []Result {
-	plan := func(im *Image) []Result { return planDeletion(im, c.settings, refs) }
+	plan := func(im *Image) []Result { return planDeletion(im, refs) }
 	return c.changeTopics(ctx, refs, true, plan, func(t *Topic) record {
 		return record{TopicDeleted: (*storedID)(&t.ID)}
 	})
@@ -123,10 +123,11 @@ func eachOnce(refs []TopicRef, decide func(i int, repeated bool) (*Topic, error)
 // beyond what one request may create. The caller learns the outcome from the
 // next Image; since no client is told why a creation failed, that is logged.
 func (c *Cluster) AutoCreate(ctx context.Context, names ...string) {
-	if !c.settings.AutoCreateTopics {
+	image := c.Image()
+	if !image.Settings.AutoCreateTopics {
 		return
 	}
-	image, most := c.Image(), max(1, maxPartitionsPerRequest/int(c.settings.NumPartitions))
+	most := max(1, maxPartitionsPerRequest/int(image.Settings.NumPartitions))
 	var topics []NewTopic
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if len(topics) < most && image.Topic(name) == nil && !IsInternal(name) && CheckTopicName(name) == nil {

@@ -21,23 +21,48 @@ func Parse(settings map[string]string) (*Broker, error) {
 	if err := b.settleNodeID(); err != nil {
 		return nil, err
 	}
-	effective := make(values)
-	for _, d := range brokerSettings.all {
-		if d.fallback != unset {
-			effective[d.name] = d.fallback
-		}
-	}
-	maps.Copy(effective, b.given)
-	b.fill(effective)
-	b.topicDefaults = inheritedBy(effective)
-	b.defaultTopic = newTopic(b.topicDefaults)
-
-	for _, chain := range ascending {
-		if err := checkOrder(effective, chain...); err != nil {
-			return nil, err
-		}
+	b.settle()
+	if err := b.CheckTogether(); err != nil {
+		return nil, err
 	}
 	return b, nil
+}
+
+// settle derives everything else from the values that were set.
+func (b *Broker) settle() {
+	b.effective = make(values, len(brokerSettings.all))
+	for _, d := range brokerSettings.all {
+		if d.fallback != unset {
+			b.effective[d.name] = d.fallback
+		}
+	}
+	for _, l := range slices.Backward(b.layers()) {
+		maps.Copy(b.effective, l.values)
+	}
+	b.fill(b.effective)
+	b.topicDefaults = inheritedBy(b.effective)
+	b.defaultTopic = newTopic(b.topicDefaults)
+}
+
+// layer is the values that were set in one way.
+type layer struct {
+	source Source
+	values values
+}
+
+// layers returns the strongest first.
+func (b *Broker) layers() []layer {
+	return []layer{{SourceBroker, b.dynamic.Own}, {SourceCluster, b.dynamic.Default}, {SourceStatic, b.given}}
+}
+
+// CheckTogether reports settings that contradict each other.
+func (b *Broker) CheckTogether() error {
+	for _, chain := range ascending {
+		if err := checkOrder(b.effective, chain...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ascending lists the broker settings whose values must not fall from left to right.
@@ -51,26 +76,36 @@ var ascending = [][]string{
 }
 
 func (b *Broker) accept(name, text string) error {
-	if err := checkRefusals(name, text); err != nil {
-		return err
-	}
-	d, defined := brokerSettings.byName[name]
-	if !defined {
-		if d = foreignSettings().byName[name]; d == nil {
-			return unknownBrokerSetting(name)
-		}
-	}
-	normal, err := d.normalize(text)
+	d, normal, err := checkBrokerSetting(name, text)
 	if err != nil {
 		return err
 	}
-	if defined {
+	if brokerSettings.byName[name] != nil {
 		b.given[name] = normal
 	}
 	if d.inert {
 		b.Ignored = append(b.Ignored, name)
 	}
 	return nil
+}
+
+func checkBrokerSetting(name, text string) (d *definition, normal string, err error) {
+	if err := checkRefusals(name, text); err != nil {
+		return nil, "", err
+	}
+	if d = brokerSetting(name); d == nil {
+		return nil, "", unknownBrokerSetting(name)
+	}
+	normal, err = d.normalize(text)
+	return d, normal, err
+}
+
+// brokerSetting finds any of Kafka's broker settings, or returns nil.
+func brokerSetting(name string) *definition {
+	if d := brokerSettings.byName[name]; d != nil {
+		return d
+	}
+	return foreignSettings().byName[name]
 }
 
 func unknownBrokerSetting(name string) error {
@@ -117,6 +152,7 @@ func (b *Broker) fill(v values) {
 	b.MaxPartitions = int(v.number("max.partitions"))
 	b.SocketRequestMaxBytes = int(v.number("socket.request.max.bytes"))
 	b.FetchMaxBytes = int(v.number("fetch.max.bytes"))
+	b.MaxDescribedPartitions = int(v.number("max.request.partition.size.limit"))
 	b.FetchSessionSlots = int(v.number("max.incremental.fetch.session.cache.slots"))
 	b.MaxConnections = int(v.number("max.connections"))
 	b.ConnectionsMaxIdle = v.duration("connections.max.idle.ms")

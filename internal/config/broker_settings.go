@@ -47,11 +47,11 @@ var ownSettings = []definition{
 		doc: "Most record bytes in one Fetch response, except that its first batch is always whole.",
 	},
 	{
-		name: "log.cleaner.backoff.ms", kind: typeLong, fallback: "15000", rule: atLeast(0),
+		name: "log.cleaner.backoff.ms", kind: typeLong, fallback: "15000", rule: atLeast(0), dynamic: true,
 		doc: "Pause of the cleaner when no partition is due for compaction.",
 	},
 	{
-		name: "log.cleaner.dedupe.buffer.size", kind: typeLong, fallback: "134217728", rule: atLeast(1024),
+		name: "log.cleaner.dedupe.buffer.size", kind: typeLong, fallback: "134217728", rule: atLeast(1024), dynamic: true,
 		doc: "Most memory for the keys of one compaction pass.",
 	},
 	{
@@ -63,7 +63,7 @@ var ownSettings = []definition{
 		doc: "Time between retention passes.",
 	},
 	{
-		name: "max.connections", kind: typeInt, fallback: "2147483647", rule: atLeast(0),
+		name: "max.connections", kind: typeInt, fallback: "2147483647", rule: atLeast(0), dynamic: true,
 		doc: "Most client connections at once.",
 	},
 	{
@@ -73,6 +73,10 @@ var ownSettings = []definition{
 	{
 		name: "max.partitions", kind: typeInt, fallback: "50000", rule: atLeast(1),
 		doc: "Most partitions over all topics. Internal topics count but are never refused. Kafka has no such setting.",
+	},
+	{
+		name: "max.request.partition.size.limit", kind: typeInt, fallback: "2000", rule: atLeast(1),
+		doc: "Most partitions in one page of DescribeTopicPartitions.",
 	},
 	{
 		name: "node.id", kind: typeInt, fallback: "1", rule: atLeast(0),
@@ -111,7 +115,7 @@ func topicDefaultSettings() []definition {
 			if alternative, ok := alternatives.byName[name]; ok {
 				d = *alternative
 			}
-			d.name, d.inert, d.inherits = name, topic.inert, nil
+			d.name, d.inert, d.inherits, d.dynamic = name, topic.inert, nil, name == topic.inherits[0]
 			d.doc = "Default for the topic setting " + topic.name + "."
 			all = append(all, d)
 		}

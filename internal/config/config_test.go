@@ -32,7 +32,7 @@ func parse(t *testing.T, text string) *Broker {
 }
 
 func TestTablesAreSound(t *testing.T) {
-	for _, scope := range []table{topicSettings, brokerSettings} {
+	for _, scope := range []table{topicSettings, brokerSettings, groupSettings} {
 		if len(scope.byName) != len(scope.all) {
 			t.Error("a name is defined twice")
 		}
@@ -75,7 +75,7 @@ func TestSettingsActUnlessMarkedInert(t *testing.T) {
 }
 
 func withoutBookkeeping(b Broker) Broker {
-	b.AdvertisedListener, b.Ignored, b.given, b.topicDefaults, b.defaultTopic = nil, nil, nil, nil, nil
+	b.AdvertisedListener, b.Ignored, b.given, b.topicDefaults, b.defaultTopic, b.effective = nil, nil, nil, nil, nil, nil
 	return b
 }
 
@@ -84,7 +84,7 @@ func TestDefaults(t *testing.T) {
 	b := parse(t, "")
 	want := Broker{
 		NodeID: 1, NumPartitions: 1, ReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true, MaxPartitions: 50_000,
-		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxConnections: math.MaxInt32,
+		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxDescribedPartitions: 2000, MaxConnections: math.MaxInt32,
 		ConnectionsMaxIdle: 10 * time.Minute, RetentionCheckInterval: 5 * time.Minute, ProducerIDExpiration: 24 * time.Hour,
 		ProducerIDExpirationCheckInterval: 10 * time.Minute,
 		Cleaner:                           Cleaner{Enable: true, Backoff: 15 * time.Second, DedupeBufferBytes: 128 << 20},

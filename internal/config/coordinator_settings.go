@@ -5,7 +5,7 @@ import "strings"
 // groupCoordinatorSettings govern groups of both protocols and their offsets.
 var groupCoordinatorSettings = []definition{
 	{
-		name: "group.consumer.assignment.interval.ms", kind: typeInt, fallback: "1000", rule: atLeast(0),
+		name: "group.consumer.assignment.interval.ms", kind: typeInt, fallback: "1000", rule: atLeast(0), dynamic: true,
 		doc: "Shortest time between two assignments of one consumer group.",
 	},
 	{
@@ -101,7 +101,7 @@ var transactionSettings = []definition{
 		doc: "Time between looks for idle producers.",
 	},
 	{
-		name: "producer.id.expiration.ms", kind: typeInt, fallback: "86400000", rule: atLeast(1),
+		name: "producer.id.expiration.ms", kind: typeInt, fallback: "86400000", rule: atLeast(1), dynamic: true,
 		doc: "Idle time after which a partition forgets an idempotent producer.",
 	},
 	{
@@ -113,7 +113,7 @@ var transactionSettings = []definition{
 		doc: "Longest transaction timeout that a producer may ask for.",
 	},
 	{
-		name: "transaction.partition.verification.enable", kind: typeBoolean, fallback: "true",
+		name: "transaction.partition.verification.enable", kind: typeBoolean, fallback: "true", dynamic: true,
 		doc: "Refuses a transactional write to a partition that is not in the producer's open transaction.",
 	},
 	{

@@ -45,11 +45,13 @@ type definition struct {
 	doc      string
 	// inert marks a setting that is validated and read back but changes nothing.
 	inert bool
+	// dynamic marks a broker setting that may be changed on the running cluster.
+	dynamic bool
 	// hidden marks a setting that is described only when it has been set.
 	hidden bool
 	// distinct marks a list whose repeated items are dropped.
 	distinct bool
-	// inherits names the broker settings that give a topic setting its default.
+	// inherits names the broker settings that give a topic or group setting its default.
 	// The first that has a value wins.
 	inherits []string
 	// unitMillis is set when a broker setting counts in a coarser unit than the

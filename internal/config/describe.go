@@ -3,6 +3,7 @@ package config
 import (
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Source says where a value comes from, numbered as on Kafka's wire.
@@ -11,6 +12,9 @@ type Source int8
 // The sources, from the strongest to the weakest.
 const (
 	SourceTopic   Source = 1
+	SourceGroup   Source = 8
+	SourceBroker  Source = 2 // set on the running cluster, for this broker
+	SourceCluster Source = 3 // set on the running cluster, for every broker
 	SourceStatic  Source = 4
 	SourceDefault Source = 5
 )
@@ -59,10 +63,19 @@ func (b *Broker) DescribeTopic(overrides map[string]string, names []string) []En
 	return entries
 }
 
-// Describe lists the broker's settings as DescribeTopic does a topic's.
+// Describe lists the broker's settings as DescribeTopic does a topic's. Those
+// that have no counterpart here are listed only if they were set on the running cluster.
 func (b *Broker) Describe(names []string) []Entry {
+	chosen := brokerSettings.choose(names)
+	for _, d := range foreignSettings().choose(names) {
+		if len(b.synonyms([]string{d.name})) > 0 {
+			chosen = append(chosen, d)
+		}
+	}
+	slices.SortFunc(chosen, func(a, b *definition) int { return strings.Compare(a.name, b.name) })
+
 	var entries []Entry
-	for _, d := range brokerSettings.choose(names) {
+	for _, d := range chosen {
 		// Stronger alternatives are left out: the entry is about this name.
 		synonyms := b.synonyms(alternativesOf(d.name))
 		var value *string
@@ -76,10 +89,16 @@ func (b *Broker) Describe(names []string) []Entry {
 			value = new(strconv.Itoa(int(b.NodeID)))
 		}
 		entry := d.entry(value, synonyms)
-		entry.ReadOnly = true
+		entry.ReadOnly = !d.dynamic
 		entries = append(entries, entry)
 	}
 	return entries
+}
+
+// DescribeClusterDefaults lists the settings that were set for every broker of the running cluster.
+func (b *Broker) DescribeClusterDefaults(names []string) []Entry {
+	entries := b.With(Dynamic{Default: b.dynamic.Default}).Describe(names)
+	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Source != SourceCluster })
 }
 
 // alternativesOf returns the broker settings that feed the same topic setting as name, itself included.
@@ -95,13 +114,15 @@ func alternativesOf(name string) []string {
 // synonyms lists the values of the named broker settings, source by source.
 func (b *Broker) synonyms(names []string) []Synonym {
 	var all []Synonym
-	for _, name := range names {
-		if value, ok := b.given[name]; ok {
-			all = append(all, Synonym{name, value, SourceStatic})
+	for _, l := range b.layers() {
+		for _, name := range names {
+			if value, ok := l.values[name]; ok {
+				all = append(all, Synonym{name, value, l.source})
+			}
 		}
 	}
 	for _, name := range names {
-		if value := brokerSettings.byName[name].fallback; value != unset {
+		if value := brokerSetting(name).fallback; value != unset {
 			all = append(all, Synonym{name, value, SourceDefault})
 		}
 	}
@@ -114,7 +135,7 @@ func (d *definition) entry(value *string, synonyms []Synonym) Entry {
 		e.Source = synonyms[0].Source
 	}
 	if d.inert {
-		e.Doc += " It has no effect in Penstock."
+		e.Doc = strings.TrimSpace(e.Doc + " It has no effect in Penstock.")
 	}
 	return e
 }

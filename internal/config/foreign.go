@@ -21,7 +21,7 @@ var foreignSettings = sync.OnceValue(func() table {
 	var all []definition
 	for line := range strings.Lines(foreignText) {
 		if fields := strings.Fields(line); !strings.HasPrefix(line, "#") {
-			all = append(all, definition{name: fields[0], kind: types[fields[1]], inert: true})
+			all = append(all, definition{name: fields[0], kind: types[fields[1]], fallback: unset, inert: true, dynamic: len(fields) > 2})
 		}
 	}
 	return newTable(all)

@@ -11,20 +11,9 @@ import (
 // CheckTopic validates the settings that a topic would set for itself and
 // returns them in the form to store. Errors carry INVALID_CONFIG.
 func (b *Broker) CheckTopic(overrides map[string]string) (map[string]string, error) {
-	if len(overrides) == 0 {
-		return nil, nil
-	}
-	checked := make(map[string]string, min(len(overrides), len(topicSettings.all)))
-	for _, name := range slices.Sorted(maps.Keys(overrides)) {
-		d, ok := topicSettings.byName[name]
-		if !ok {
-			return nil, errcode.New(errcode.InvalidConfig, "unknown topic setting %.100q%s", name, suggestion(name, topicSettings))
-		}
-		normal, err := d.normalize(overrides[name])
-		if err != nil {
-			return nil, errcode.New(errcode.InvalidConfig, "%v", err)
-		}
-		checked[d.name] = normal
+	checked, err := topicSettings.check("topic", overrides)
+	if err != nil || checked == nil {
+		return nil, err
 	}
 	if err := checkOrder(b.topicValues(checked), "min.compaction.lag.ms", "max.compaction.lag.ms"); err != nil {
 		return nil, errcode.New(errcode.InvalidConfig, "%v", err)

@@ -4,7 +4,7 @@ package config
 
 import "time"
 
-// Broker holds a broker's settings. It is not changed once in use.
+// Broker holds a broker's settings. It is not changed once in use: With makes another.
 type Broker struct {
 	NodeID int32
 	// AdvertisedListener is where Kafka clients are told to connect. Nil means
@@ -19,11 +19,12 @@ type Broker struct {
 	// MaxPartitions caps the partitions of all topics together.
 	MaxPartitions int
 
-	SocketRequestMaxBytes int
-	FetchMaxBytes         int
-	FetchSessionSlots     int
-	MaxConnections        int
-	ConnectionsMaxIdle    time.Duration // not positive: never close
+	SocketRequestMaxBytes  int
+	FetchMaxBytes          int
+	MaxDescribedPartitions int
+	FetchSessionSlots      int
+	MaxConnections         int
+	ConnectionsMaxIdle     time.Duration // not positive: never close
 
 	RetentionCheckInterval            time.Duration
 	ProducerIDExpiration              time.Duration
@@ -37,6 +38,8 @@ type Broker struct {
 	Ignored []string
 
 	given         map[string]string // the defined settings that were given, normalized
+	dynamic       Dynamic
+	effective     values
 	topicDefaults values
 	defaultTopic  *Topic
 }

@@ -10,6 +10,13 @@ var adminAPIs = []api{
 	control(2, 7, largeRequestBytes, (*Server).createTopics).widening(),
 	control(1, 6, largeRequestBytes, (*Server).deleteTopics),
 	control(1, 4, largeRequestBytes, (*Server).describeConfigs).widening(),
+	control(0, 3, largeRequestBytes, (*Server).createPartitions).widening(),
+	control(0, 2, largeRequestBytes, (*Server).alterConfigs).widening(),
+	control(0, 1, largeRequestBytes, (*Server).incrementalAlterConfigs).widening(),
+	control(0, 1, smallRequestBytes, (*Server).listConfigResources).widening(),
+	control(0, 2, smallRequestBytes, (*Server).describeCluster),
+	control(0, 0, largeRequestBytes, (*Server).describeTopicPartitions).widening(),
+	control(1, 5, largeRequestBytes, (*Server).describeLogDirs).widening(),
 }
 
 // within bounds an admin request by its timeout. Several clients send zero when

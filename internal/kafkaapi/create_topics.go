@@ -29,7 +29,7 @@ func (s *Server) createTopics(from *caller, request *kmsg.CreateTopicsRequest) *
 		if t := result.Topic; t != nil && request.Version >= 5 {
 			answer.TopicID = t.ID
 			answer.NumPartitions, answer.ReplicationFactor = int32(len(t.Partitions)), int16(len(t.Partitions[0].Replicas))
-			for _, e := range s.broker.Settings.DescribeTopic(t.Overrides, nil) {
+			for _, e := range s.broker.Cluster.Image().Settings.DescribeTopic(t.Overrides, nil) {
 				answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
 					Name: e.Name, Value: e.Value, ReadOnly: e.ReadOnly, Source: int8(e.Source),
 				})

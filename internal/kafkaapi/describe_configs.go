@@ -3,8 +3,8 @@ package kafkaapi
 // DescribeConfigs, versions 1-4. From 3 each setting has a type and, on request,
 // documentation.
 //
-// Penstock describes topics and brokers, but not loggers, groups or client
-// metrics. Broker settings are all read-only, and those with no meaning here are left out.
+// Penstock describes topics, brokers and groups, but not loggers or client metrics.
+// It leaves out the broker and group settings of features that it does not have.
 
 import (
 	"fmt"
@@ -17,13 +17,17 @@ import (
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-// maxRepeatedResources bounds how far a request can multiply its answer by
-// asking again for a resource, which it may do for other keys.
-const maxRepeatedResources = 100
+const (
+	// maxRepeatedResources bounds how far a request can multiply its answer by
+	// asking again for a resource, which it may do for other keys.
+	maxRepeatedResources = 100
+	// maxDescribedGroups does the same for groups, which need not exist. Each takes about 500 bytes.
+	maxDescribedGroups = 50_000
+)
 
 var (
 	errTooManyRepeats = errcode.New(errcode.InvalidRequest, "the request repeats too many resources")
-	errResourceType   = errcode.New(errcode.InvalidRequest, "only topics and brokers have settings")
+	errTooManyGroups  = errcode.New(errcode.InvalidRequest, "one request may describe at most %d groups", maxDescribedGroups)
 	errOtherBroker    = errcode.New(errcode.InvalidRequest, "a broker resource must be empty or this broker's id")
 )
 
@@ -31,27 +35,23 @@ type describedConfigs = []kmsg.DescribeConfigsResponseResourceConfig
 
 // configDescriber answers the resources of one request.
 type configDescriber struct {
-	request  *kmsg.DescribeConfigsRequest
-	settings *config.Broker
-	image    *cluster.Image
-	// alike lets topics with the same overrides share a description. Tools ask for all topics at once.
-	alike map[string]describedConfigs
+	request *kmsg.DescribeConfigsRequest
+	image   *cluster.Image
+	// alike lets topics or groups with the same overrides share a description. Tools ask for all topics at once.
+	alike      map[string]describedConfigs
+	groupCount int
 }
 
 func (s *Server) describeConfigs(_ *caller, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
-	type resourceKey struct {
-		kind kmsg.ConfigResourceType
-		name string
-	}
-	describer := configDescriber{request, s.broker.Settings, s.broker.Cluster.Image(), map[string]describedConfigs{}}
-	seen := make(map[resourceKey]bool)
+	describer := configDescriber{request: request, image: s.broker.Cluster.Image(), alike: map[string]describedConfigs{}}
+	seen := make(map[cluster.Resource]bool)
 
 	response := kmsg.NewPtrDescribeConfigsResponse()
 	for i, resource := range request.Resources {
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: resource.ResourceType, ResourceName: resource.ResourceName}
-		key, err := resourceKey{resource.ResourceType, resource.ResourceName}, errTooManyRepeats
+		key, err := resourceOf(resource.ResourceType, resource.ResourceName), errTooManyRepeats
 		if repeats := i - len(seen); !seen[key] || repeats < maxRepeatedResources {
-			answer.Configs, err = describer.describe(&resource)
+			answer.Configs, err = describer.describe(key, resource.ConfigNames)
 		}
 		seen[key] = true
 		answer.ErrorCode, answer.ErrorMessage = int16(errcode.Of(err)), errcode.MessageOf(err)
@@ -60,33 +60,48 @@ func (s *Server) describeConfigs(_ *caller, request *kmsg.DescribeConfigsRequest
 	return response
 }
 
-func (d *configDescriber) describe(resource *kmsg.DescribeConfigsRequestResource) (describedConfigs, error) {
-	switch {
-	case resource.ResourceType == kmsg.ConfigResourceTypeTopic:
-		return d.topic(resource.ResourceName, resource.ConfigNames)
-	case resource.ResourceType != kmsg.ConfigResourceTypeBroker:
-		return nil, errResourceType
-	case resource.ResourceName == "":
-		return nil, nil // the defaults set on the running cluster, of which there are none
-	case resource.ResourceName != strconv.Itoa(int(d.settings.NodeID)):
-		return nil, errOtherBroker
+func (d *configDescriber) describe(resource cluster.Resource, keys []string) (describedConfigs, error) {
+	settings := d.image.Settings
+	var overrides map[string]string
+	var describe func(overrides map[string]string, keys []string) []config.Entry
+	switch name := resource.Name; resource.Scope {
+	case config.ScopeBroker:
+		return d.broker(name, keys)
+	case config.ScopeTopic:
+		if err := cluster.CheckTopicName(name); err != nil {
+			return nil, err
+		}
+		t, err := d.image.Find(cluster.Named(name))
+		if err != nil {
+			return nil, err
+		}
+		overrides, describe = t.Overrides, settings.DescribeTopic
+	case config.ScopeGroup:
+		if err := cluster.CheckGroupName(name); err != nil {
+			return nil, err
+		}
+		if d.groupCount++; d.groupCount > maxDescribedGroups {
+			return nil, errTooManyGroups
+		}
+		overrides, describe = d.image.GroupOverrides(name), settings.DescribeGroup
+	default:
+		return nil, cluster.ErrScope
 	}
-	return d.encode(d.settings.Describe(resource.ConfigNames)), nil
-}
-
-func (d *configDescriber) topic(name string, keys []string) (describedConfigs, error) {
-	if err := cluster.CheckTopicName(name); err != nil {
-		return nil, err
-	}
-	t, err := d.image.Find(cluster.Named(name))
-	if err != nil {
-		return nil, err
-	}
-	likeness := fmt.Sprintf("%q %q", t.Overrides, keys)
+	likeness := fmt.Sprintf("%d %q %q", resource.Scope, overrides, keys)
 	if _, ok := d.alike[likeness]; !ok {
-		d.alike[likeness] = d.encode(d.settings.DescribeTopic(t.Overrides, keys))
+		d.alike[likeness] = d.encode(describe(overrides, keys))
 	}
 	return d.alike[likeness], nil
+}
+
+func (d *configDescriber) broker(name string, keys []string) (describedConfigs, error) {
+	switch settings := d.image.Settings; name {
+	case "":
+		return d.encode(settings.DescribeClusterDefaults(keys)), nil
+	case strconv.Itoa(int(settings.NodeID)):
+		return d.encode(settings.Describe(keys)), nil
+	}
+	return nil, errOtherBroker
 }
 
 func (d *configDescriber) encode(entries []config.Entry) describedConfigs {

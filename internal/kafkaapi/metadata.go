@@ -9,7 +9,6 @@ package kafkaapi
 // Kafka ignores the names in a request that also has ids; Penstock answers both.
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -53,7 +52,7 @@ func (s *Server) metadata(from *caller, request *kmsg.MetadataRequest) *kmsg.Met
 		response.Brokers = append(response.Brokers, listed)
 	}
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
-		for _, t := range slices.SortedFunc(image.Topics(), func(a, b *cluster.Topic) int { return cmp.Compare(a.Name, b.Name) }) {
+		for _, t := range image.SortedTopics() {
 			response.Topics = append(response.Topics, topicMetadata(t))
 		}
 	}
