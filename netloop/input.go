@@ -24,6 +24,9 @@ type input struct {
 	frameBytes int
 	wait       *wait // set while the connection queues for a larger lease
 	delivering bool
+	// afterLargeFrame makes the next read short: large frames come in runs, and
+	// what a read brings of one has to be copied to its region.
+	afterLargeFrame bool
 }
 
 func (c *Conn) mayDeliver() bool {
@@ -51,8 +54,8 @@ func (c *Conn) read() {
 func (c *Conn) readThroughScratch() {
 	scratch := c.loop.scratch
 	// Whatever is read must be kept, so read only what can be paid for.
-	if !c.loop.engine.budget.hasRoom() {
-		scratch = scratch[:allowanceBytes]
+	if c.input.afterLargeFrame || !c.loop.engine.budget.hasRoom() {
+		scratch, c.input.afterLargeFrame = scratch[:allowanceBytes], false
 	}
 	kept := copy(scratch, c.input.unread)
 	n := c.receive(scratch[kept:])
@@ -71,6 +74,7 @@ func (c *Conn) readRestOfFrame() {
 	n := c.receive(in.unread[len(in.unread):in.frameBytes])
 	in.unread = in.unread[:len(in.unread)+n]
 	if len(in.unread) == in.frameBytes {
+		in.afterLargeFrame = in.frameBytes > scratchBytes
 		c.deliverUnread()
 	}
 }

@@ -15,7 +15,11 @@ import (
 	"github.com/penstock-broker/penstock/internal/server"
 )
 
-const maxReactors = 1024
+const (
+	maxReactors = 1024
+	// With one, a long job such as compaction would hold up every control request.
+	minBackgroundSlots = 2
+)
 
 func newServeCommand() *cobra.Command {
 	var options server.Options
@@ -64,9 +68,9 @@ func serve(ctx context.Context, options server.Options) error {
 	if options.BusyPoll < 0 {
 		return fmt.Errorf("--busy-poll is %v and cannot be negative", options.BusyPoll)
 	}
-	// A reactor keeps its scheduler slot while it sleeps in epoll_wait. Without
-	// a spare one, background work and reactors would wait for each other.
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), options.Reactors) + 1)
+	// A busy reactor keeps its scheduler slot while it waits, so background
+	// work needs slots of its own.
+	runtime.GOMAXPROCS(options.Reactors + max(runtime.GOMAXPROCS(0)/2, minBackgroundSlots))
 
 	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	options.Logger = logger

@@ -1,0 +1,122 @@
+package netloop
+
+import (
+	"errors"
+	"os"
+	"reflect"
+	"runtime"
+	"sync/atomic"
+	"unsafe"
+
+	errorx "github.com/panjf2000/gnet/v2/pkg/errors"
+	"github.com/panjf2000/gnet/v2/pkg/netpoll"
+	"github.com/panjf2000/gnet/v2/pkg/queue"
+	"golang.org/x/sys/unix"
+)
+
+// lingerMillis is the silence after which a reactor gives its scheduler slot back.
+const lingerMillis = 10
+
+// lingering counts the process's reactors that hold a scheduler slot while they wait.
+var lingering atomic.Int32
+
+// gnetPoller is gnet's epoll loop. gnet's engine is not used, because it can
+// neither pause reading nor report that a socket takes sendfile again.
+//
+// Before each sleep gnet yields to the Go scheduler, which wakes a second
+// thread to look for work. That costs more than a small request does, so while
+// events keep coming the reactor lingers: it waits on gnet's epoll set itself.
+type gnetPoller struct {
+	poller  *netpoll.Poller
+	epollFd int
+	ready   func(fd int) bool
+
+	slots         int32 // GOMAXPROCS
+	lingerPlanned bool
+	sawEvents     bool
+	events        [128]unix.EpollEvent
+}
+
+func openPoller() (poller, error) {
+	p, err := netpoll.OpenPoller()
+	if err != nil {
+		return nil, err
+	}
+	fd := reflect.ValueOf(p).Elem().FieldByName("fd") // gnet has no accessor for it
+	return &gnetPoller{poller: p, epollFd: int(fd.Int()), slots: int32(runtime.GOMAXPROCS(0))}, nil
+}
+
+func (p *gnetPoller) watch(fd int, from, to interest) error {
+	// gnet has no call that changes an interest to write-only.
+	if from != interestNone {
+		if err := p.poller.Delete(fd); err != nil {
+			return err
+		}
+	}
+	attachment := netpoll.PollAttachment{FD: fd}
+	switch to {
+	case interestRead, interestSignal:
+		return p.poller.AddRead(&attachment, to == interestSignal)
+	case interestWrite:
+		return p.poller.AddWrite(&attachment, false)
+	default:
+		return nil
+	}
+}
+
+func (p *gnetPoller) run(ready func(fd int) bool) error {
+	p.ready = ready
+	linger := p.linger
+	err := p.poller.Polling(func(fd int, _ netpoll.IOEvent, _ netpoll.IOFlags) error {
+		if !ready(fd) {
+			return errorx.ErrEngineShutdown
+		}
+		// As a task, because gnet runs those once it has delivered all the events that it holds.
+		if !p.lingerPlanned && lingering.Load()+1 < p.slots {
+			p.lingerPlanned = p.poller.Trigger(queue.HighPriority, linger, nil) == nil
+		}
+		return nil
+	})
+	if errors.Is(err, errorx.ErrEngineShutdown) {
+		return nil
+	}
+	return err
+}
+
+// linger handles events until there is a pause. The scheduler is not told of
+// these waits, so one of its slots is always left to other goroutines. A
+// garbage collection interrupts the wait with a signal.
+func (p *gnetPoller) linger(any) error {
+	p.lingerPlanned = false
+	defer lingering.Add(-1)
+	if lingering.Add(1) >= p.slots {
+		return nil
+	}
+	for {
+		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epollFd), uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), lingerMillis, 0, 0)
+		switch {
+		case errno == unix.EINTR && p.stillBusy():
+			continue
+		case errno == unix.EINTR || n == 0:
+			return nil
+		case errno != 0:
+			return os.NewSyscallError("epoll_pwait", errno)
+		}
+		p.sawEvents = true
+		for i := range n {
+			if !p.ready(int(p.events[i].Fd)) {
+				return errorx.ErrEngineShutdown
+			}
+		}
+	}
+}
+
+// stillBusy reports whether an event has come since it was last asked. The
+// scheduler's signals come about as often as the wait would time out.
+func (p *gnetPoller) stillBusy() bool {
+	busy := p.sawEvents
+	p.sawEvents = false
+	return busy
+}
+
+func (p *gnetPoller) close() error { return p.poller.Close() }
