@@ -24,10 +24,14 @@ const (
 type Listener struct {
 	fd   int
 	addr net.Addr
+	file os.FileInfo // of a Unix socket
 }
 
-// Listen binds a "tcp" address.
+// Listen binds a "tcp" address or a "unix" path.
 func Listen(network, address string) (*Listener, error) {
+	if network == "unix" {
+		return listenUnix(address)
+	}
 	// Accepted sockets inherit these options.
 	fd, _, err := socket.TCPSocket(network, address, true, []socket.Option[int]{
 		{SetSockOpt: socket.SetReuseAddr, Opt: 1},
@@ -52,7 +56,7 @@ func setKeepAlive(fd, value int) error {
 func (l *Listener) Addr() net.Addr { return l.addr }
 
 // Close closes a listener that was never served. The engine closes the others.
-func (l *Listener) Close() error { return closeDescriptor(&l.fd) }
+func (l *Listener) Close() error { return errors.Join(l.removeFile(), closeDescriptor(&l.fd)) }
 
 // Serve accepts connections from source until Shutdown. It calls open on each
 // connection's reactor to get its handler.
@@ -81,7 +85,7 @@ func (l *listener) accept() {
 		fd, peer, err := socket.Accept(l.fd)
 		switch {
 		case err == nil:
-			l.admit(fd, socket.SockaddrToTCPOrUnixAddr(peer))
+			l.admit(fd, l.peerAddr(peer))
 		case errors.Is(err, unix.EAGAIN):
 			return
 		case !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ECONNABORTED):
@@ -89,6 +93,14 @@ func (l *listener) accept() {
 			return
 		}
 	}
+}
+
+// peerAddr names a Unix client, which has no address, by the socket that it came through.
+func (l *listener) peerAddr(peer unix.Sockaddr) net.Addr {
+	if _, isUnix := peer.(*unix.SockaddrUnix); isUnix {
+		return l.addr
+	}
+	return socket.SockaddrToTCPOrUnixAddr(peer)
 }
 
 // pause stops watching the socket, which stays readable and would spin the loop.

@@ -22,6 +22,8 @@ type output struct {
 	blocked bool
 	// chargedBytes is the connection's part of budget.backlogBytes.
 	chargedBytes int
+	// drained is posted when the queue next empties.
+	drained *Task
 }
 
 // Congested reports whether the handler should stop adding to Output for now.
@@ -29,6 +31,23 @@ type output struct {
 func (c *Conn) Congested() bool {
 	return c.output.blocked || c.output.queue.PendingBytes() >= congestionBytes
 }
+
+// NewDrainTask returns a task for PostWhenDrained. It reads waiting input before
+// it calls run: nothing is read while output is blocked, so a handler that
+// refills the output unasked would otherwise never hear from its peer.
+func (c *Conn) NewDrainTask(run func()) *Task {
+	return c.NewTask(func() {
+		if c.wantsInput() {
+			c.read()
+		}
+		if !c.closed {
+			run()
+		}
+	})
+}
+
+// PostWhenDrained posts task once, when all output has been sent. It replaces an earlier one.
+func (c *Conn) PostWhenDrained(task *Task) { c.output.drained = task }
 
 func (c *Conn) flush() {
 	out := &c.output
@@ -44,6 +63,10 @@ func (c *Conn) flush() {
 	out.blocked = out.queue.PendingBytes() > 0
 	if out.blocked || wasBlocked {
 		c.chargeBacklog(wasBlocked)
+	}
+	if out.drained != nil && !out.blocked {
+		out.drained.Post()
+		out.drained = nil
 	}
 	if wasCongested && !out.blocked && len(c.input.unread) > 0 {
 		c.reoffer = true

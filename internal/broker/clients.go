@@ -1,0 +1,37 @@
+package broker
+
+import (
+	"context"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/cluster"
+	"github.com/penstock-broker/penstock/internal/group"
+)
+
+// autoCreateWait keeps a stalled disk from holding up metadata. The creation goes on.
+const autoCreateWait = 2 * time.Second
+
+// Self returns this broker and the addresses that it tells clients.
+func (b *Broker) Self() cluster.Broker { return b.self }
+
+// AutoCreate makes the missing ones of the topics that a client asked about, if
+// the settings allow that. A failure shows as an unknown topic.
+func (b *Broker) AutoCreate(ctx context.Context, names []string) {
+	ctx, cancel := context.WithTimeout(ctx, autoCreateWait)
+	defer cancel()
+	b.Cluster.AutoCreate(ctx, names...)
+	if b.Settings.AutoCreateTopics && slices.Contains(names, group.OffsetsTopic) {
+		// Looking for any coordinator creates the topic with its proper settings.
+		_, _ = b.GroupCoordinator(ctx, "")
+	}
+}
+
+// ClientHost returns a peer's address as Kafka's tools print it.
+func ClientHost(peer net.Addr) string {
+	if tcp, ok := peer.(*net.TCPAddr); ok {
+		return "/" + tcp.IP.String()
+	}
+	return "/localhost" // a Unix socket
+}
