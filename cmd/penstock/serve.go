@@ -41,6 +41,8 @@ func newServeCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&options.DataDir, "data-dir", "./data", "`DIR` that holds the logs and metadata")
 	flags.StringVar(&options.KafkaListen, "kafka-listen", "127.0.0.1:9092", "`HOST:PORT` for Kafka clients")
+	flags.StringArrayVar(&options.NativeListen, "native-listen", []string{"127.0.0.1:9192"}, "`HOST:PORT` or unix:PATH for native clients; may be repeated, or empty for none")
+	flags.StringVar(&options.NativeAdvertise, "native-advertise", "", "`HOST:PORT` to tell native clients, if not the one listened on")
 	flags.StringVar(&options.AdminListen, "admin-listen", "127.0.0.1:9292", "`HOST:PORT` for /health, /ready and /metrics")
 	flags.IntVar(&options.Reactors, "reactors", usableCores(), "`N` event loops; one for each usable core unless set")
 	flags.DurationVar(&options.BusyPoll, "busy-poll", 0, "spin for `TIME` after each event instead of sleeping, which trades CPU for latency")
@@ -80,7 +82,7 @@ func serve(ctx context.Context, options server.Options) error {
 	if err != nil {
 		return err
 	}
-	logger.Info("ready", "kafka", running.KafkaAddr, "admin", running.AdminAddr, "data", options.DataDir, "reactors", options.Reactors)
+	logger.Info("ready", "kafka", running.KafkaAddr, "native", running.NativeAddrs, "admin", running.AdminAddr, "data", options.DataDir, "reactors", options.Reactors)
 
 	<-stopping.Done()
 	restoreSignals() // a second signal ends the process at once

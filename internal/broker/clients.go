@@ -19,6 +19,9 @@ func (b *Broker) Self() cluster.Broker { return b.self }
 // AutoCreate makes the missing ones of the topics that a client asked about, if
 // the settings allow that. A failure shows as an unknown topic.
 func (b *Broker) AutoCreate(ctx context.Context, names []string) {
+	if len(names) == 0 {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, autoCreateWait)
 	defer cancel()
 	b.Cluster.AutoCreate(ctx, names...)

@@ -28,8 +28,8 @@ const Timeout = 30 * time.Second
 // Broker is the broker under test.
 type Broker struct {
 	KafkaAddr string
-	// AdminAddr and DataDir are empty for Apache Kafka.
-	AdminAddr, DataDir string
+	// These are empty for Apache Kafka. NativeSocket is the native protocol again, as unix:NAME.
+	NativeAddr, NativeSocket, AdminAddr, DataDir string
 
 	t       testing.TB
 	options server.Options
@@ -59,10 +59,11 @@ func StartPenstock(t testing.TB, settings map[string]string) *Broker {
 	if OnKafka() {
 		t.Skip("needs a Penstock of its own")
 	}
-	b := &Broker{t: t, DataDir: t.TempDir()}
+	b := &Broker{t: t, DataDir: t.TempDir(), NativeAddr: freeAddr(t), NativeSocket: "unix:@" + UniqueName("penstock-test")}
 	b.options = server.Options{
 		DataDir: b.DataDir, KafkaListen: freeAddr(t), AdminListen: "127.0.0.1:0", Reactors: 2,
-		Settings: maps.Clone(settings), Logger: slog.New(slog.NewTextHandler(&b.log, nil)),
+		NativeListen: []string{b.NativeAddr, b.NativeSocket},
+		Settings:     maps.Clone(settings), Logger: slog.New(slog.NewTextHandler(&b.log, nil)),
 	}
 	t.Cleanup(func() {
 		b.Stop()

@@ -37,7 +37,7 @@ func (im *Image) startBroker(r *brokerRecord) {
 		return
 	}
 	brokers := slices.DeleteFunc(slices.Clone(im.Brokers), func(b Broker) bool { return b.ID == r.ID })
-	brokers = append(brokers, Broker{ID: r.ID, Host: r.Host, Port: r.Port, Rack: r.Rack})
+	brokers = append(brokers, Broker{ID: r.ID, Host: r.Host, Port: r.Port, Rack: r.Rack, NativeHost: r.NativeHost, NativePort: r.NativePort})
 	slices.SortFunc(brokers, func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
 	im.Brokers = brokers
 

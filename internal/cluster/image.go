@@ -17,6 +17,9 @@ type Broker struct {
 	Host string
 	Port int32
 	Rack string // empty for none
+	// NativeHost and NativePort are zero if it serves the native protocol on no TCP port.
+	NativeHost string
+	NativePort int32
 }
 
 // Topic is a topic at one moment. Neither it nor anything it points to is ever

@@ -36,11 +36,13 @@ type record struct {
 }
 
 type brokerRecord struct {
-	ClusterID string `json:"cluster_id"`
-	ID        int32  `json:"id"`
-	Host      string `json:"host"`
-	Port      int32  `json:"port"`
-	Rack      string `json:"rack,omitempty"`
+	ClusterID  string `json:"cluster_id"`
+	ID         int32  `json:"id"`
+	Host       string `json:"host"`
+	Port       int32  `json:"port"`
+	Rack       string `json:"rack,omitempty"`
+	NativeHost string `json:"native_host,omitempty"`
+	NativePort int32  `json:"native_port,omitempty"`
 }
 
 type topicRecord struct {
@@ -92,7 +94,9 @@ func (id *storedID) UnmarshalText(text []byte) error {
 }
 
 func brokerStarted(clusterID string, b Broker) record {
-	return record{BrokerStarted: &brokerRecord{ClusterID: clusterID, ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack}}
+	return record{BrokerStarted: &brokerRecord{
+		ClusterID: clusterID, ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack, NativeHost: b.NativeHost, NativePort: b.NativePort,
+	}}
 }
 
 func topicCreated(t *Topic) record {

@@ -53,6 +53,7 @@ const (
 	TransactionalIDAuthorizationFailed Code = 53
 	OperationNotAttempted              Code = 55
 	KafkaStorageError                  Code = 56
+	UnknownProducerID                  Code = 59
 	NonEmptyGroup                      Code = 68
 	GroupIDNotFound                    Code = 69
 	FetchSessionIDNotFound             Code = 70
@@ -68,6 +69,7 @@ const (
 	InvalidRecord                      Code = 87
 	UnstableOffsetCommit               Code = 88
 	ProducerFenced                     Code = 90
+	PositionOutOfRange                 Code = 99
 	UnknownTopicID                     Code = 100
 	InconsistentTopicID                Code = 103
 	TransactionalIDNotFound            Code = 105

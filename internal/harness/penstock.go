@@ -15,7 +15,7 @@ type PenstockOptions struct {
 	Binary  string
 	DataDir string
 	// The listeners default to free loopback ports.
-	KafkaAddr, AdminAddr string
+	KafkaAddr, NativeAddr, AdminAddr string
 	// Settings become --set flags.
 	Settings map[string]string
 	// Args are further flags of "penstock serve".
@@ -33,20 +33,21 @@ func StartPenstock(ctx context.Context, o PenstockOptions) (*Process, error) {
 			return nil, err
 		}
 	}
-	if err := fillAddrs(&o.KafkaAddr, &o.AdminAddr); err != nil {
+	if err := fillAddrs(&o.KafkaAddr, &o.NativeAddr, &o.AdminAddr); err != nil {
 		return nil, err
 	}
 	argv := []string{
 		o.Binary, "serve",
 		"--data-dir", o.DataDir,
 		"--kafka-listen", o.KafkaAddr,
+		"--native-listen", o.NativeAddr,
 		"--admin-listen", o.AdminAddr,
 	}
 	for _, setting := range assignments(o.Settings) {
 		argv = append(argv, "--set", setting)
 	}
 	return startProcess(ctx, &Process{
-		KafkaAddr: o.KafkaAddr, AdminAddr: o.AdminAddr, DataDir: o.DataDir,
+		KafkaAddr: o.KafkaAddr, NativeAddr: o.NativeAddr, AdminAddr: o.AdminAddr, DataDir: o.DataDir,
 		name: "penstock", argv: append(argv, o.Args...),
 	}, o.Wrapper)
 }

@@ -23,8 +23,8 @@ const (
 type Process struct {
 	// KafkaAddr is the host:port of the Kafka listener.
 	KafkaAddr string
-	// AdminAddr is the host:port of Penstock's admin listener. Kafka has none.
-	AdminAddr string
+	// NativeAddr and AdminAddr are Penstock's other listeners. Kafka has neither.
+	NativeAddr, AdminAddr string
 	// DataDir holds the partition directories.
 	DataDir string
 	// StartupTime runs from the latest exec to the first Metadata answer.

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/admission"
 )
 
 // The caps on a control request's frame. kmsg can allocate 32 times as much.
@@ -14,7 +15,7 @@ const (
 	// strings of the greatest length.
 	smallRequestBytes = 128 << 10
 	// largeRequestBytes is for those that list topics, partitions or members.
-	largeRequestBytes = 2 << 20
+	largeRequestBytes = admission.MaxRequestBytes
 )
 
 // api is a request type that the broker serves.

@@ -2,7 +2,8 @@ package kafkaapi
 
 import (
 	"context"
-	"time"
+
+	"github.com/penstock-broker/penstock/internal/admission"
 )
 
 var adminAPIs = []api{
@@ -19,11 +20,7 @@ var adminAPIs = []api{
 	control(1, 5, largeRequestBytes, (*Server).describeLogDirs).widening(),
 }
 
-// within bounds an admin request by its timeout. Several clients send zero when
-// the application gave none, so that waits as long as the change takes.
+// within bounds an admin request by its timeout.
 func (c *caller) within(timeoutMillis int32) (context.Context, context.CancelFunc) {
-	if timeoutMillis <= 0 {
-		return context.WithCancel(c.ctx)
-	}
-	return context.WithTimeout(c.ctx, time.Duration(timeoutMillis)*time.Millisecond)
+	return admission.Within(c.ctx, int64(timeoutMillis))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -54,6 +55,9 @@ func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 		rest := input[consumedBytes:]
 		served, sizeBytes, err := c.server.inspect(rest)
 		if err != nil {
+			if string(rest[:lengthBytes]) == native.Magic {
+				err = c.redirectNative()
+			}
 			c.conn.Close(err)
 			return len(input), 0
 		}

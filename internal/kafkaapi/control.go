@@ -5,19 +5,10 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
-)
-
-const (
-	// unmeteredBytes is the frame size up to which decoding needs no share of
-	// the budget, so heartbeats and commits never queue behind large requests.
-	unmeteredBytes = 2 << 10
-	maxWideAnswers = 8
 )
 
 // caller is who sent a control request.
@@ -47,7 +38,7 @@ func (c *connection) control(served *api, frameBytes int) progress {
 // answer handles a control request and returns its response frame. An error
 // closes the connection.
 func (s *Server) answer(served *api, frame []byte, host string) ([]byte, error) {
-	release := s.meter(len(frame))
+	release := s.gate.Decode(len(frame))
 	defer release()
 
 	// kmsg aliases its input, and handlers may keep parts of a request.
@@ -60,25 +51,11 @@ func (s *Server) answer(served *api, frame []byte, host string) ([]byte, error) 
 	case served.parks:
 		release()
 	case served.wide:
-		defer acquire(s.wideAnswers, 1)()
+		defer s.gate.Widen()()
 	}
 	response := served.handle(s, &caller{ctx: s.ctx, clientID: string(header.ClientID), host: host}, request)
 	response.SetVersion(header.APIVersion)
 	return encodeResponse(header.CorrelationID, response), nil
-}
-
-// meter waits until a frame of this size may be decoded.
-func (s *Server) meter(frameBytes int) (release func()) {
-	if frameBytes <= unmeteredBytes {
-		return func() {}
-	}
-	return acquire(s.decoding, min(frameBytes, largeRequestBytes))
-}
-
-// acquire returns a release that may be called more than once.
-func acquire(from *semaphore.Weighted, weight int) (release func()) {
-	_ = from.Acquire(context.Background(), int64(weight)) // fails only when a context ends
-	return sync.OnceFunc(func() { from.Release(int64(weight)) })
 }
 
 // decodeControl returns a nil request for a version that is not served, which

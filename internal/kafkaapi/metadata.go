@@ -10,13 +10,11 @@ package kafkaapi
 
 import (
 	"context"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
-	"github.com/penstock-broker/penstock/internal/group"
 )
 
 // With no authorizer, a client may do everything that applies to a resource.
@@ -27,18 +25,13 @@ const (
 	clusterOperations = sharedOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
 )
 
-// autoCreateWaitMillis keeps a stalled disk from holding up metadata. The creation goes on.
-const autoCreateWaitMillis = 2000
-
 func (s *Server) metadata(from *caller, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	refs, valid := metadataRefs(request)
 	if !valid {
 		return refuseMetadata(refs)
 	}
 	if request.Version < 4 || request.AllowAutoTopicCreation {
-		ctx, cancel := from.within(autoCreateWaitMillis)
-		defer cancel()
-		s.autoCreate(ctx, refs)
+		s.autoCreate(from.ctx, refs)
 	}
 
 	image := s.broker.Cluster.Image()
@@ -121,11 +114,7 @@ func (s *Server) autoCreate(ctx context.Context, refs []cluster.TopicRef) {
 			missing = append(missing, ref.Name)
 		}
 	}
-	s.broker.Cluster.AutoCreate(ctx, missing...)
-	if s.broker.Settings.AutoCreateTopics && slices.Contains(missing, group.OffsetsTopic) {
-		// Looking for any coordinator creates the topic with its proper settings. A failure shows as an unknown topic.
-		_, _ = s.broker.GroupCoordinator(ctx, "")
-	}
+	s.broker.AutoCreate(ctx, missing)
 }
 
 func topicMetadata(t *cluster.Topic) kmsg.MetadataResponseTopic {

@@ -48,7 +48,7 @@ func (c *connection) produceOffLoop(frameBytes, partitions int, answer *produceA
 	options.MayBlock = true
 	c.conn.Offload(func(unread []byte) {
 		if partitions > maxLoopProducePartitions {
-			defer acquire(c.server.wideAnswers, 1)()
+			defer c.server.gate.Widen()()
 		}
 		var request kafka.ProduceRequest
 		_, _ = decodeProduce(unread[:frameBytes], &request) // it has decoded before

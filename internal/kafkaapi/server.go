@@ -8,11 +8,9 @@ package kafkaapi
 
 import (
 	"context"
-	"net"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/admission"
 	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/metrics"
 	"github.com/penstock-broker/penstock/internal/outbound"
@@ -29,8 +27,8 @@ type Server struct {
 	apis       []*api // by key; nil where not served
 	workspaces []*workspace
 
-	decoding, wideAnswers *semaphore.Weighted
-	fetchBudget           fetchBudget
+	gate        *admission.Gate
+	fetchBudget fetchBudget
 }
 
 // workspace is the scratch state of one reactor, shared by its connections.
@@ -55,10 +53,7 @@ func (w *workspace) keep(frame []byte) {
 // New returns an endpoint for an engine with the given number of reactors.
 // Ending ctx answers the control requests that are waiting, such as joins.
 func New(ctx context.Context, core *broker.Broker, traffic *metrics.Traffic, reactors int) *Server {
-	s := &Server{
-		ctx: ctx, broker: core, apis: indexAPIs(),
-		decoding: semaphore.NewWeighted(largeRequestBytes), wideAnswers: semaphore.NewWeighted(maxWideAnswers),
-	}
+	s := &Server{ctx: ctx, broker: core, apis: indexAPIs(), gate: admission.NewGate()}
 	s.fetchBudget.maxSessions = int64(core.Settings.FetchSessionSlots)
 
 	names := map[int]string{}
@@ -76,9 +71,5 @@ func New(ctx context.Context, core *broker.Broker, traffic *metrics.Traffic, rea
 
 // Open returns the handler for a new connection.
 func (s *Server) Open(conn *netloop.Conn) netloop.Handler {
-	c := &connection{server: s, conn: conn, work: s.workspaces[conn.Reactor()]}
-	if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
-		c.host = "/" + peer.IP.String() // as Kafka's tools print it
-	}
-	return c
+	return &connection{server: s, conn: conn, work: s.workspaces[conn.Reactor()], host: broker.ClientHost(conn.RemoteAddr())}
 }

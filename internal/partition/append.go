@@ -20,10 +20,13 @@ type AppendOptions struct {
 	MayBlock bool
 	// EpochPerTransaction is true under transaction version 2.
 	EpochPerTransaction bool
+	// Pipelined lets the producer have any number of batches in flight; see placePipelined.
+	Pipelined bool
 }
 
 // Appended says where a batch is. It may be acknowledged once Committed(EndOffset).
 type Appended struct {
+	// BaseOffset is -1 for a pipelined duplicate whose place is forgotten.
 	BaseOffset, EndOffset int64
 	// TimestampMillis is the time of append if the topic uses it, or else -1.
 	TimestampMillis int64
@@ -83,7 +86,7 @@ func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, options App
 	baseOffset := p.endOffset()
 	sender := p.state.producers.lookup(b)
 	if b.ProducerID() >= 0 || b.Transactional() {
-		if earlier, repeated, err := p.checkProducer(sender, b, options.EpochPerTransaction); repeated || err != nil {
+		if earlier, repeated, err := p.checkProducer(sender, b, options); repeated || err != nil {
 			return earlier, err
 		}
 	}
@@ -110,9 +113,9 @@ func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, options App
 }
 
 // checkProducer judges a batch by what its producer did before. The caller holds mu.
-func (p *Partition) checkProducer(sender *producer, b batch.Batch, epochPerTransaction bool) (earlier Appended, repeated bool, err error) {
+func (p *Partition) checkProducer(sender *producer, b batch.Batch, options AppendOptions) (earlier Appended, repeated bool, err error) {
 	if b.Control() {
-		return Appended{}, false, p.checkMarker(sender, b, epochPerTransaction)
+		return Appended{}, false, p.checkMarker(sender, b, options.EpochPerTransaction)
 	}
 	if b.Transactional() {
 		if err := p.checkAdmitted(sender, b); err != nil || b.BaseSequence() < 0 {
@@ -122,7 +125,12 @@ func (p *Partition) checkProducer(sender *producer, b batch.Batch, epochPerTrans
 	if earlier, repeated = sender.duplicateOf(b); repeated {
 		return earlier, true, nil
 	}
-	err = sender.checkSequence(b, p.endOffset() == 0 || (epochPerTransaction && b.Transactional()))
+	if options.Pipelined {
+		if earlier, repeated, err = sender.placePipelined(b); repeated || err != nil {
+			return earlier, repeated, err
+		}
+	}
+	err = sender.checkSequence(b, p.endOffset() == 0 || (options.EpochPerTransaction && b.Transactional()))
 	if err == nil && !b.Transactional() && p.state.transactions.isOpen(b.ProducerID()) {
 		err = errcode.New(errcode.InvalidTxnState, "producer %d has an open transaction, and the batch is not transactional", b.ProducerID())
 	}

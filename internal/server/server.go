@@ -20,6 +20,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/kafkaapi"
 	"github.com/penstock-broker/penstock/internal/metrics"
+	"github.com/penstock-broker/penstock/internal/nativeapi"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -30,8 +31,12 @@ const drainTimeout = 3 * time.Second
 type Options struct {
 	DataDir                  string
 	KafkaListen, AdminListen string
-	Reactors                 int
-	BusyPoll                 time.Duration
+	// NativeListen has any number of HOST:PORT and unix:PATH.
+	NativeListen []string
+	// NativeAdvertise is the HOST:PORT to tell native clients, if not the one listened on.
+	NativeAdvertise string
+	Reactors        int
+	BusyPoll        time.Duration
 	// Settings are under Kafka's broker setting names.
 	Settings map[string]string
 	Logger   *slog.Logger
@@ -40,6 +45,7 @@ type Options struct {
 // Server is a running broker.
 type Server struct {
 	KafkaAddr, AdminAddr net.Addr
+	NativeAddrs          []net.Addr
 
 	// stops undo the steps of the start, and run in reverse.
 	stops []func() error
@@ -69,6 +75,10 @@ func (s *Server) start(o Options) error {
 	}
 	s.KafkaAddr = kafkaListener.Addr()
 	s.onStop(kafkaListener.Close)
+	nativeListeners, err := s.listenNative(o.NativeListen)
+	if err != nil {
+		return err
+	}
 	adminServer, err := admin.Start(o.AdminListen, o.Logger)
 	if err != nil {
 		return fmt.Errorf("the admin port (--admin-listen): %w", err)
@@ -80,6 +90,13 @@ func (s *Server) start(o Options) error {
 	if err != nil {
 		return err
 	}
+	var nativeEndpoint *nativeapi.Server
+	s.onStop(func() error { // after the engine and before the core
+		if nativeEndpoint != nil {
+			nativeEndpoint.Wait()
+		}
+		return nil
+	})
 	engine, serving, err := s.startEngine(o, settings)
 	if err != nil {
 		return err
@@ -87,6 +104,12 @@ func (s *Server) start(o Options) error {
 	traffic := &metrics.Traffic{}
 	if err := engine.Serve(kafkaListener, kafkaapi.New(serving, core, traffic, engine.Reactors()).Open); err != nil {
 		return err
+	}
+	nativeEndpoint = nativeapi.New(serving, core, traffic, engine.Reactors())
+	for _, listener := range nativeListeners {
+		if err := engine.Serve(listener, nativeEndpoint.Open); err != nil {
+			return err
+		}
 	}
 
 	adminServer.Ready(metrics.NewRegistry(traffic, gaugesOf(core, engine)))
@@ -105,12 +128,16 @@ func (s *Server) openCore(o Options, settings *config.Broker) (*broker.Broker, e
 	if err != nil {
 		return nil, err
 	}
+	native, err := s.advertisedNative(o.NativeAdvertise, advertised)
+	if err != nil {
+		return nil, err
+	}
 	dir, err := datadir.Open(o.DataDir, settings.NodeID)
 	if err != nil {
 		return nil, err
 	}
 	s.onStop(dir.Close)
-	self := cluster.Broker{ID: settings.NodeID, Host: advertised.Host, Port: advertised.Port}
+	self := cluster.Broker{ID: settings.NodeID, Host: advertised.Host, Port: advertised.Port, NativeHost: native.Host, NativePort: native.Port}
 	core, err := broker.Open(broker.Options{Dir: dir, Settings: settings, Self: self, Logger: o.Logger})
 	if err != nil {
 		return nil, err

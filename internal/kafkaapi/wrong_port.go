@@ -1,0 +1,22 @@
+package kafkaapi
+
+import (
+	"net"
+	"strconv"
+
+	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
+
+// redirectNative tells a native client, in its own protocol, where it should
+// have gone, and returns the same for the log.
+func (c *connection) redirectNative() error {
+	where := "which this broker does not serve over TCP (see --native-listen)"
+	if self := c.server.broker.Self(); self.NativePort != 0 {
+		where = "which is served at " + net.JoinHostPort(self.NativeHost, strconv.Itoa(int(self.NativePort)))
+	}
+	cause := &errcode.Error{Code: errcode.InvalidRequest, Message: "this is the Kafka port, and the client speaks the native protocol, " + where}
+	failure := native.Failure{Code: int16(cause.Code), Leader: -1, LeaderEpoch: -1, Message: cause.Message}
+	c.conn.Output().AddBytes(native.AppendFailure([]byte(native.Magic), native.OpGoodbye, 0, failure))
+	return cause
+}

@@ -1,0 +1,89 @@
+package nativeapi
+
+import (
+	"errors"
+
+	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/partition"
+)
+
+// maxFetchBytes leaves room in a frame's length for an oversized first batch.
+const maxFetchBytes = 1 << 30
+
+// position decodes a Fetch or Subscribe, and checks that its client may read on
+// from where it stands. With an error, the handle may be nil.
+func (c *connection) position(header native.Header, payload []byte) (native.Read, *handle, error) {
+	request, err := native.DecodeRead(payload)
+	if err != nil {
+		return request, nil, malformed(header.Opcode, err)
+	}
+	h, err := c.readable(request.Handle)
+	if err != nil || request.LastEpoch < 0 {
+		return request, h, err
+	}
+	if err := checkLeader(h.partition, request.LastEpoch); err != nil {
+		return request, h, err
+	}
+	if end := h.partition.EndOfEpoch(request.LastEpoch); end.Epoch >= 0 && end.EndOffset < request.Offset {
+		return request, h, errcode.New(errcode.PositionOutOfRange, "offset %d is past the end of leader epoch %d of %s, which is at %d",
+			request.Offset, request.LastEpoch, h.partition.ID, end.EndOffset)
+	}
+	return request, h, nil
+}
+
+func (c *connection) fetch(header native.Header, payload []byte) progress {
+	request, h, err := c.position(header, payload)
+	if err != nil {
+		return c.fail(header, h, err)
+	}
+	options := partition.ReadOptions{
+		Offset: request.Offset, MaxBytes: min(int(request.Bytes), c.server.broker.Settings.FetchMaxBytes, maxFetchBytes),
+		AtLeastOne: request.Bytes > 0, ReadCommitted: request.CommittedOnly,
+	}
+	fetched, err := h.partition.Read(options)
+	switch {
+	case err == nil:
+		c.sendRecords(header, options.Offset, &fetched)
+		return handled
+	case errors.Is(err, partition.ErrWouldBlock):
+		return c.fetchOffLoop(header, h, options)
+	default:
+		return c.fail(header, h, err)
+	}
+}
+
+func (c *connection) fetchOffLoop(header native.Header, h *handle, options partition.ReadOptions) progress {
+	options.MayBlock = true
+	var err error
+	fetched := &partition.Fetched{}
+	c.coldFetch = fetched
+	return c.offload(header, func([]byte) { *fetched, err = h.partition.Read(options) }, func() {
+		if c.coldFetch = nil; err != nil {
+			c.fail(header, h, err)
+			return
+		}
+		c.sendRecords(header, options.Offset, fetched)
+	})
+}
+
+// nextOffset is where a reader stands after a read from offset.
+func nextOffset(offset int64, fetched *partition.Fetched) int64 {
+	return max(offset, fetched.Records.NextOffset)
+}
+
+// sendRecords queues what a read from offset found, and takes over its file.
+func (c *connection) sendRecords(header native.Header, offset int64, fetched *partition.Fetched) {
+	records := native.Records{
+		NextOffset: nextOffset(offset, fetched), HighWatermark: fetched.HighWatermark,
+		LastStableOffset: fetched.LastStableOffset, StartOffset: fetched.StartOffset,
+	}
+	for _, aborted := range fetched.Aborted {
+		records.Aborted = append(records.Aborted, native.Aborted{ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset})
+	}
+	batches := fetched.TakeRecords()
+	c.sendScratch(records.AppendPrefix(c.work.buffer, header.Opcode, header.ID, batches.SizeBytes))
+	if batches.File != nil {
+		c.work.sender.Add(c.conn.Output(), batches)
+	}
+}

@@ -1,0 +1,210 @@
+package nativeapi
+
+import (
+	"errors"
+	"time"
+
+	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/netloop"
+)
+
+const (
+	// maxWaitingAcks stops a connection's appends from running further ahead of
+	// its answers. At 112 bytes each that is 450 KiB. A reactor keeps as many for reuse.
+	maxWaitingAcks = 4096
+	// A larger batch would hold up the reactor's other connections for milliseconds.
+	maxLoopBatchBytes = 8 << 20
+)
+
+var errTransactional = errcode.New(errcode.InvalidTxnState, "transactions are written through the Kafka port")
+
+var errAckTimeout = errcode.New(errcode.RequestTimedOut, "the batch was appended, and not committed within the timeout; it may be yet")
+
+// waitingAck is the answer to one Produce, until it and those before it on its handle are settled.
+type waitingAck struct {
+	ack       native.Ack
+	err       error
+	at        place
+	partition *partition.Partition
+	endOffset int64
+	deadline  time.Duration // since clockBase; 0 for none
+	next      *waitingAck
+}
+
+var clockBase = time.Now()
+
+// ackState is what a connection knows of all its waiting answers.
+type ackState struct {
+	waiting int
+	timer   *netloop.Timer
+	// timerDeadline is 0 or at most every waiting deadline. The timer is left
+	// running when its answers settle, so a steady producer seldom touches it.
+	timerDeadline time.Duration
+}
+
+func (c *connection) produce(header native.Header, payload []byte) progress {
+	if c.acks.waiting >= maxWaitingAcks {
+		return postponed
+	}
+	request, err := native.DecodeProduce(header.Flags, payload)
+	if err != nil {
+		return c.fail(header, nil, malformed(header.Opcode, err))
+	}
+	h := c.handles[request.Handle]
+	if h == nil {
+		return c.fail(header, nil, errNotOpen)
+	}
+	options := partition.AppendOptions{NowMillis: c.now().UnixMilli(), AllowZstd: true, Pipelined: true}
+	var appended partition.Appended
+	if err = h.writeErr; len(request.Batch) >= batch.HeaderBytes && batch.Batch(request.Batch).Transactional() {
+		err = errTransactional
+	}
+	if err == nil {
+		if len(request.Batch) > maxLoopBatchBytes {
+			return c.produceOffLoop(header, h, request, options)
+		}
+		if appended, err = h.partition.Append(request.Batch, options); err != nil && errors.Is(err, partition.ErrWouldBlock) {
+			return c.produceOffLoop(header, h, request, options)
+		}
+	}
+	c.acknowledge(h, header.ID, &request, appended, err)
+	return handled
+}
+
+func (c *connection) produceOffLoop(header native.Header, h *handle, request native.Produce, options partition.AppendOptions) progress {
+	options.MayBlock = true
+	var appended partition.Appended
+	var err error
+	return c.offload(header, func(payload []byte) {
+		// The input has moved since request.Batch was taken from it.
+		appended, err = h.partition.Append(payload[len(payload)-len(request.Batch):], options)
+	}, func() {
+		defer c.flushAcks()
+		c.acknowledge(h, header.ID, &request, appended, err)
+	})
+}
+
+// acknowledge answers a Produce now, or queues the answer on its handle.
+func (c *connection) acknowledge(h *handle, id uint32, request *native.Produce, appended partition.Appended, err error) {
+	if err == nil {
+		c.work.counters.ProducedBytes.Add(uint64(len(request.Batch)))
+		if request.Acks == native.AckNone {
+			return
+		}
+	}
+	answer := waitingAck{
+		ack: native.Ack{ID: id, BaseOffset: appended.BaseOffset, AppendTimeMillis: appended.TimestampMillis},
+		err: err, at: h.place, partition: h.partition, endOffset: appended.EndOffset,
+	}
+	if h.firstAck == nil && answer.settle() {
+		c.sendAck(&answer)
+		return
+	}
+	if request.TimeoutMillis > 0 {
+		answer.deadline = c.now().Sub(clockBase) + time.Duration(request.TimeoutMillis)*time.Millisecond
+		c.expireBy(answer.deadline)
+	}
+	queued := c.work.newAck()
+	*queued = answer
+	c.acks.waiting++
+	if h.firstAck != nil {
+		h.lastAck.next, h.lastAck = queued, queued
+		return
+	}
+	h.firstAck, h.lastAck = queued, queued
+	c.sendSettled(h)
+}
+
+// settle reports whether the answer is known.
+func (a *waitingAck) settle() (settled bool) {
+	if a.err == nil {
+		settled, a.err = a.partition.Committed(a.endOffset)
+	}
+	return settled || a.err != nil
+}
+
+func (c *connection) sendAck(a *waitingAck) {
+	if a.err != nil {
+		c.failAt(native.Header{Opcode: native.OpProduce, ID: a.ack.ID}, a.at, a.err)
+		return
+	}
+	c.work.acks.Add(a.ack)
+}
+
+// sendSettled sends a handle's answers up to the first that must wait, and watches for that one.
+func (c *connection) sendSettled(h *handle) {
+	if h.firstAck == nil {
+		return
+	}
+	defer c.flushAcks()
+	var watched *partition.Partition
+	for first := h.firstAck; first != nil; first = h.firstAck {
+		switch {
+		case first.settle():
+			h.firstAck = first.next
+			c.acks.waiting--
+			c.sendAck(first)
+			c.work.recycle(first)
+		case first.partition == watched:
+			return
+		default:
+			// Look once more, in case the commit came just before the watch.
+			watched = first.partition
+			h.ackWatch.Start(watched, h.changed)
+		}
+	}
+	h.lastAck = nil
+	if h.ackWatch.Stop(); h.released() {
+		c.forget(h)
+	}
+}
+
+func (c *connection) expireBy(deadline time.Duration) {
+	state := &c.acks
+	if state.timerDeadline != 0 && state.timerDeadline <= deadline {
+		return
+	}
+	if state.timer == nil {
+		state.timer = c.conn.NewTimer(c.expireAcks)
+	}
+	state.timerDeadline = deadline
+	state.timer.Reset(deadline - time.Since(clockBase))
+}
+
+func (c *connection) expireAcks() {
+	c.acks.timerDeadline = 0
+	now := time.Since(clockBase)
+	for _, h := range c.handles {
+		for a := h.firstAck; a != nil; a = a.next {
+			switch {
+			case a.deadline == 0 || a.settle():
+			case a.deadline <= now:
+				a.err = errAckTimeout
+			default:
+				c.expireBy(a.deadline)
+			}
+		}
+		c.sendSettled(h)
+	}
+}
+
+func (w *workspace) newAck() *waitingAck {
+	spare := w.spareAcks
+	if spare == nil {
+		return &waitingAck{}
+	}
+	w.spareAcks = spare.next
+	w.spareAckCount--
+	return spare
+}
+
+func (w *workspace) recycle(a *waitingAck) {
+	if w.spareAckCount < maxWaitingAcks {
+		*a = waitingAck{next: w.spareAcks}
+		w.spareAcks = a
+		w.spareAckCount++
+	}
+}
