@@ -79,6 +79,9 @@ func planTopicSettings(im *Image, a *Alteration) (next *settingsRecord, older ma
 	if a.Name == "" {
 		return nil, nil, errcode.New(errcode.InvalidRequest, "name a topic; the defaults for all topics are broker settings")
 	}
+	if err = CheckTopicName(a.Name); err != nil {
+		return nil, nil, err
+	}
 	if overrides, err = im.Settings.CheckTopic(overrides); err != nil {
 		return nil, nil, err
 	}

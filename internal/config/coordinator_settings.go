@@ -97,7 +97,7 @@ var groupCoordinatorSettings = []definition{
 // transactionSettings govern transactions and idempotent producers.
 var transactionSettings = []definition{
 	{
-		name: "producer.id.expiration.check.interval.ms", kind: typeInt, fallback: "600000", rule: atLeast(1),
+		name: "producer.id.expiration.check.interval.ms", kind: typeInt, fallback: "600000", rule: atLeast(1), hidden: true,
 		doc: "Time between looks for idle producers.",
 	},
 	{

@@ -3,7 +3,9 @@ package config
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -24,6 +26,8 @@ func TestManualMatchesTheDefinitions(t *testing.T) {
 		"transaction":       brokerTable(transactionSettings),
 		"topic":             topicTable(false),
 		"inert topic":       topicTable(true),
+		"group":             groupTable(),
+		"foreign":           foreignTable(),
 		"refused":           refusalTable(),
 	} {
 		start, end := "<!-- generated: "+name+" settings -->\n", "<!-- end -->"
@@ -73,9 +77,34 @@ func (d *definition) cells() []string {
 }
 
 func brokerTable(settings []definition) string {
-	rows := []string{heading("Setting", "Default", "Values", "Meaning")}
+	rows := []string{heading("Setting", "Default", "Values", "Meaning", "Dynamic")}
 	for _, d := range settings {
-		rows = append(rows, row(d.cells()...))
+		rows = append(rows, row(append(d.cells(), map[bool]string{true: "yes"}[d.dynamic])...))
+	}
+	return strings.Join(rows, "")
+}
+
+func groupTable() string {
+	rows := []string{heading("Setting", "Broker default", "Least", "Most")}
+	for _, d := range groupSettings.all {
+		least, most := boundsOf(d.name)
+		rows = append(rows, row(code(d.name), code(d.inherits...), code(least), code(most)))
+	}
+	return strings.Join(rows, "")
+}
+
+// foreignTable has a row for each first word. It leaves the refused settings to refusalTable.
+func foreignTable() string {
+	byWord := make(map[string][]string)
+	for _, d := range foreignSettings().all {
+		if checkRefusals(d.name, "1@a,2@b") == nil {
+			word, _, _ := strings.Cut(d.name, ".")
+			byWord[word] = append(byWord[word], code(d.name)+map[bool]string{true: "†"}[d.dynamic])
+		}
+	}
+	rows := []string{heading("Prefix", "Settings")}
+	for _, word := range slices.Sorted(maps.Keys(byWord)) {
+		rows = append(rows, row(word, strings.Join(byWord[word], ", ")))
 	}
 	return strings.Join(rows, "")
 }

@@ -4,7 +4,7 @@ package kafkaapi
 // IncrementalAlterConfigs, versions 0-1, changes only the settings that it names.
 //
 // Kafka stores a broker setting of any name, for plug-ins to read; Penstock refuses
-// one that it does not know. It also keeps its internal topics compacted.
+// one that it does not know, and any that it would refuse at start. It also keeps its internal topics compacted.
 
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"

@@ -208,3 +208,24 @@ func TestDescribeConfigsKeepsTopicsApartAndBoundsRepeats(t *testing.T) {
 		t.Errorf("answers = %v", counts)
 	}
 }
+
+// Against Kafka, this shows that no broker setting is missing from the manual, and that the same ones are dynamic.
+func TestEveryDescribedBrokerSettingIsKnown(t *testing.T) {
+	for name, c := range configsOf(brokertest.Start(t).Dial(), brokerResource("1")) {
+		if c.Value == nil {
+			c.Value = new("")
+		}
+		given := map[string]string{name: *c.Value}
+		if _, err := config.Parse(given); err != nil {
+			if strings.HasPrefix(err.Error(), "unknown setting") {
+				t.Error(err)
+			}
+			continue
+		}
+		// These few are accepted at start only because they ask for nothing there.
+		startOnly := slices.Contains([]string{"config.providers", "cordoned.log.dirs", "listener.security.protocol.map", "metric.reporters"}, name)
+		if _, err := config.CheckDynamic(given, true); (err != nil) != (c.ReadOnly || startOnly) {
+			t.Errorf("%s: read-only = %v, error = %v", name, c.ReadOnly, err)
+		}
+	}
+}
