@@ -48,7 +48,7 @@ func CheckDynamic(overrides map[string]string, clusterWide bool) (map[string]str
 
 func readOnly(name string) error {
 	if strongest := alternativesOf(name)[0]; strongest != name {
-		return fmt.Errorf("%s is read only at start; set %s instead", name, strongest)
+		return fmt.Errorf("%s cannot change while the broker runs; set %s instead", name, strongest)
 	}
-	return fmt.Errorf("%s is read only at start; restart the broker with --set", name)
+	return fmt.Errorf("%s cannot change while the broker runs; restart the broker with --set", name)
 }

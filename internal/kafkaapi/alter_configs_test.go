@@ -214,8 +214,8 @@ func TestAlterationsOfOneRequestAreJudgedApart(t *testing.T) {
 	twice, once := topicResource(b.CreateTopic(1).Name), topicResource(b.CreateTopic(1).Name)
 	for i, a := range everyAlterer {
 		if a.replace && brokertest.OnKafka() {
-continue // it never answers an AlterConfigs that has both repeated and other resources
-}
+			continue // it never answers an AlterConfigs that has both repeated and other resources
+		}
 		edit := fmt.Sprintf("flush.ms=%d", i)
 		got := a.ask(conn, alteration(twice, edit), alteration(once, edit), alteration(twice, "segment.ms=9"))
 		if want := []errcode.Code{errcode.InvalidRequest, errcode.None, errcode.InvalidRequest}; !slices.Equal(got, want) {
