@@ -36,6 +36,7 @@ const (
 	logAppendTimeFlag = 0x08
 	transactionalFlag = 0x10
 	controlFlag       = 0x20
+	deleteHorizonFlag = 0x40
 )
 
 const (
@@ -80,6 +81,15 @@ func (b Batch) Transactional() bool { return b[flagsAt]&transactionalFlag != 0 }
 
 // Control reports whether the batch holds a broker's marker instead of data.
 func (b Batch) Control() bool { return b[flagsAt]&controlFlag != 0 }
+
+// DeleteHorizon returns the Unix milliseconds from which compaction may remove the
+// batch's tombstones or its marker, or -1 if compaction has not set that yet.
+func (b Batch) DeleteHorizon() int64 {
+	if b[flagsAt]&deleteHorizonFlag == 0 {
+		return absent
+	}
+	return b.BaseTimestamp()
+}
 
 // LastOffsetDelta returns LastOffset minus BaseOffset.
 func (b Batch) LastOffsetDelta() int32 { return b.int32At(lastOffsetDeltaAt) }

@@ -59,7 +59,7 @@ func (b *Builder) Finish(o Options) Batch {
 	out := Batch(b.plain)
 	if o.Compression != None {
 		b.compressed = append(b.compressed[:0], b.plain[:HeaderBytes]...)
-		b.compressed = codecs[o.Compression].compress(b.compressed, b.plain[HeaderBytes:])
+		b.compressed = codecs[o.Compression].compress(b.compressed, b.plain[HeaderBytes:], 0)
 		out = b.compressed
 	}
 	b.writeHeader(out, o)

@@ -21,8 +21,9 @@ var errCutShort = errors.New("the data is cut short")
 
 type codec struct {
 	name string
-	// compress appends the compressed form of src to dst.
-	compress func(dst, src []byte) []byte
+	// compress appends the compressed form of src to dst. Level 0 is the
+	// default, and one that the codec lacks is taken for the nearest.
+	compress func(dst, src []byte, level int) []byte
 	// inflate decodes src into the empty buffer dst, or into a larger one, and
 	// returns the buffer even on an error. It gives up with ErrTooLarge rather
 	// than produce more than limitBytes, whatever sizes src claims.

@@ -55,14 +55,14 @@ var encodings = []struct {
 	codec  Compression
 	encode func(plain []byte) []byte
 }{
-	{"gzip", Gzip, func(p []byte) []byte { return compressGzip(nil, p) }},
-	{"raw snappy", Snappy, func(p []byte) []byte { return compressSnappy(nil, p) }},
+	{"gzip", Gzip, func(p []byte) []byte { return compressGzip(nil, p, 0) }},
+	{"raw snappy", Snappy, func(p []byte) []byte { return compressSnappy(nil, p, 0) }},
 	{"xerial", Snappy, func(p []byte) []byte { return xerial(slices.Collect(slices.Chunk(p, 32<<10))...) }},
-	{"lz4", LZ4, func(p []byte) []byte { return compressLZ4(nil, p) }},
+	{"lz4", LZ4, func(p []byte) []byte { return compressLZ4(nil, p, 0) }},
 	{"lz4 in 4 MiB blocks", LZ4, func(p []byte) []byte { return lz4Stream(p, lz4.BlockChecksumOption(true)) }},
-	{"zstd", Zstd, func(p []byte) []byte { return compressZstd(nil, p) }},
+	{"zstd", Zstd, func(p []byte) []byte { return compressZstd(nil, p, 0) }},
 	{"zstd stream", Zstd, zstdStream},
-	{"zstd frames", Zstd, func(p []byte) []byte { return compressZstd(compressZstd(nil, p[:1]), p[1:]) }},
+	{"zstd frames", Zstd, func(p []byte) []byte { return compressZstd(compressZstd(nil, p[:1], 0), p[1:], 0) }},
 }
 
 func TestInflateLimitIsExact(t *testing.T) {

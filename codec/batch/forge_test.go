@@ -79,7 +79,7 @@ func (d *draft) compress(c Compression) *draft {
 	if c == None {
 		return d
 	}
-	return d.payload(c, codecs[c].compress(nil, d.Records))
+	return d.payload(c, codecs[c].compress(nil, d.Records, 0))
 }
 
 func (d *draft) bytes() []byte {

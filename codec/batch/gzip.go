@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
@@ -25,19 +26,23 @@ type gzipDecoder struct {
 }
 
 var (
-	gzipEncoders = pool[gzipEncoder]{create: func() *gzipEncoder { return &gzipEncoder{writer: gzip.NewWriter(nil)} }}
+	gzipEncoders [gzip.BestCompression + 1]pool[gzipEncoder] // by level
 	gzipDecoders pool[gzipDecoder]
 )
 
-func compressGzip(dst, src []byte) []byte {
-	e := gzipEncoders.get()
+func compressGzip(dst, src []byte, level int) []byte {
+	level = min(max(level, 0), gzip.BestCompression)
+	e := gzipEncoders[level].get()
+	if e.writer == nil {
+		e.writer = must(gzip.NewWriterLevel(nil, cmp.Or(level, gzip.DefaultCompression)))
+	}
 	e.out = dst
 	e.writer.Reset(e)
 	// Neither call can fail, because e.Write cannot.
 	_, _ = e.writer.Write(src)
 	_ = e.writer.Close()
 	dst, e.out = e.out, nil
-	gzipEncoders.put(e)
+	gzipEncoders[level].put(e)
 	return dst
 }
 

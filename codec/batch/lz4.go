@@ -35,6 +35,9 @@ const (
 	// Frames are written as Java writes them: 64 KiB blocks and no options.
 	lz4WrittenHeader     = lz4Magic + "\x60\x40\x82"
 	lz4WrittenBlockBytes = 64 << 10
+
+	lz4DefaultLevel = 9
+	lz4MaxLevel     = 17
 )
 
 var (
@@ -44,11 +47,11 @@ var (
 	errLZ4BlockSize  = errors.New("a block is larger than the frame allows")
 )
 
-func compressLZ4(dst, src []byte) []byte {
+func compressLZ4(dst, src []byte, level int) []byte {
 	dst = append(dst, lz4WrittenHeader...)
 	for plain := range slices.Chunk(src, lz4WrittenBlockBytes) {
 		dst = slices.Grow(dst, 4+lz4.CompressBlockBound(len(plain)))
-		n, err := lz4.CompressBlock(plain, dst[len(dst)+4:cap(dst)], nil)
+		n, err := compressLZ4Block(dst[len(dst)+4:cap(dst)], plain, level)
 		if err != nil || n == 0 || n >= len(plain) {
 			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(plain))|lz4StoredBit), plain...)
 			continue
@@ -57,6 +60,16 @@ func compressLZ4(dst, src []byte) []byte {
 		dst = dst[:len(dst)+n]
 	}
 	return binary.LittleEndian.AppendUint32(dst, 0)
+}
+
+// compressLZ4Block follows Kafka, where the default level means the fast
+// compressor and every other one the thorough compressor.
+func compressLZ4Block(dst, src []byte, level int) (int, error) {
+	if level <= 0 || level == lz4DefaultLevel {
+		return lz4.CompressBlock(src, dst, nil)
+	}
+	searchDepth := lz4.CompressionLevel(1) << (min(level, lz4MaxLevel) - 1)
+	return lz4.CompressBlockHC(src, dst, searchDepth, nil, nil)
 }
 
 type lz4Frame struct {

@@ -199,7 +199,7 @@ func lz4WithDescriptor(frame []byte, flags, sizeCode byte) []byte {
 func xerial(chunks ...[]byte) []byte {
 	out := []byte(xerialMagic + "\x00\x00\x00\x01\x00\x00\x00\x01")
 	for _, chunk := range chunks {
-		block := compressSnappy(nil, chunk)
+		block := compressSnappy(nil, chunk, 0)
 		out = append(binary.BigEndian.AppendUint32(out, uint32(len(block))), block...)
 	}
 	return out
@@ -213,16 +213,16 @@ func codecCases() []ruleCase {
 	refused := func(name string, b []byte) ruleCase {
 		return ruleCase{name: name, bytes: b, want: ErrInvalid, kafka: kafkaThrows}
 	}
-	frame, gzipped := compressLZ4(nil, plain), compressGzip(nil, plain)
+	frame, gzipped := compressLZ4(nil, plain, 0), compressGzip(nil, plain, 0)
 	blockSummed := lz4Stream(plain, lz4.BlockChecksumOption(true), lz4.ChecksumOption(false))
 	contentSummed := lz4Stream(plain, lz4.ChecksumOption(true))
 	// S2 codes a long match with a repeated offset, which snappy lacks.
 	repeats := newDraft(rawRecord(0, 0, -1, 4000, string(bytes.Repeat([]byte("abcd"), 1000)), 0))
 	cases := []ruleCase{
-		{name: "gzip in two members", bytes: as(Gzip, compressGzip(nil, plain[:5]), compressGzip(nil, plain[5:]))},
+		{name: "gzip in two members", bytes: as(Gzip, compressGzip(nil, plain[:5], 0), compressGzip(nil, plain[5:], 0))},
 		refused("gzip with a wrong checksum", as(Gzip, patched(gzipped, len(gzipped)-8, 0, 0))),
-		{name: "zstd in two frames", bytes: as(Zstd, compressZstd(nil, plain[:5]), compressZstd(nil, plain[5:]))},
-		{name: "zstd after a skippable frame", bytes: as(Zstd, []byte("\x50\x2a\x4d\x18\x01\x00\x00\x00x"), compressZstd(nil, plain))},
+		{name: "zstd in two frames", bytes: as(Zstd, compressZstd(nil, plain[:5], 0), compressZstd(nil, plain[5:], 0))},
+		{name: "zstd after a skippable frame", bytes: as(Zstd, []byte("\x50\x2a\x4d\x18\x01\x00\x00\x00x"), compressZstd(nil, plain, 0))},
 		{name: "xerial in two chunks", bytes: as(Snappy, xerial(plain[:5], plain[5:]))},
 		{name: "xerial in two streams", bytes: as(Snappy, xerial(plain[:5]), xerial(plain[5:]))},
 		{name: "xerial version 0", bytes: as(Snappy, patched(xerial(plain), len(xerialMagic)+3, 0))},
@@ -240,7 +240,7 @@ func codecCases() []ruleCase {
 		refused("lz4 with too large a block", as(LZ4, patched(frame, 9, 1))),
 	}
 	for _, c := range compressed {
-		stored := codecs[c].compress(nil, plain)
+		stored := codecs[c].compress(nil, plain, 0)
 		cases = append(cases,
 			ruleCase{name: c.String() + " of nothing", bytes: as(c), want: ErrInvalid, kafka: either(c == Zstd, kafkaAgrees, kafkaThrows)},
 			refused(c.String()+" that is not compressed", as(c, plain)),

@@ -22,7 +22,7 @@ const (
 )
 
 // compressSnappy writes a raw block, which every client reads.
-func compressSnappy(dst, src []byte) []byte {
+func compressSnappy(dst, src []byte, _ int) []byte {
 	dst = slices.Grow(dst, s2.MaxEncodedLen(len(src)))
 	block := s2.EncodeSnappy(dst[len(dst):cap(dst)], src)
 	return dst[:len(dst)+len(block)]

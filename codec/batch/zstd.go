@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/klauspost/compress/zstd"
@@ -15,19 +16,29 @@ const (
 	zstdMaxRatio = zstdMaxBlockBytes / 4
 	// zstdEncoderWindowBytes covers a batch of Kafka's default maximum size.
 	zstdEncoderWindowBytes = 1 << 20
+	zstdDefaultLevel       = 3
 )
 
 // With a concurrency of one, neither kind starts goroutines or needs closing.
 var (
-	zstdEncoders = pool[zstd.Encoder]{create: func() *zstd.Encoder {
-		return must(zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false),
-			zstd.WithWindowSize(zstdEncoderWindowBytes)))
-	}}
+	zstdEncoders = [...]pool[zstd.Encoder]{
+		zstd.SpeedFastest:           {create: zstdEncoderAt(zstd.SpeedFastest)},
+		zstd.SpeedDefault:           {create: zstdEncoderAt(zstd.SpeedDefault)},
+		zstd.SpeedBetterCompression: {create: zstdEncoderAt(zstd.SpeedBetterCompression)},
+		zstd.SpeedBestCompression:   {create: zstdEncoderAt(zstd.SpeedBestCompression)},
+	}
 	zstdDecoders = pool[zstd.Decoder]{create: func() *zstd.Decoder {
 		return must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true),
 			zstd.WithDecoderMaxWindow(zstdMaxWindowBytes)))
 	}}
 )
+
+func zstdEncoderAt(speed zstd.EncoderLevel) func() *zstd.Encoder {
+	return func() *zstd.Encoder {
+		return must(zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false),
+			zstd.WithEncoderLevel(speed), zstd.WithWindowSize(zstdEncoderWindowBytes)))
+	}
+}
 
 // must is for constructors that fail only on a bad constant.
 func must[T any](v T, err error) T {
@@ -37,10 +48,11 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func compressZstd(dst, src []byte) []byte {
-	e := zstdEncoders.get()
+func compressZstd(dst, src []byte, level int) []byte {
+	encoders := &zstdEncoders[zstd.EncoderLevelFromZstd(cmp.Or(level, zstdDefaultLevel))]
+	e := encoders.get()
 	dst = e.EncodeAll(src, dst)
-	zstdEncoders.put(e)
+	encoders.put(e)
 	return dst
 }
 
