@@ -150,7 +150,7 @@ func (s *Store) loadSealedIndex(seg *segment, f *File) error {
 	maxTimestamp := last.maxTimestamp
 	_, err = seg.scan(f.data, last.at, seg.loadEnd(), func(at boundary, b batch.Batch) error {
 		f.index.note(indexEntry{at, maxTimestamp})
-		maxTimestamp = max(maxTimestamp, b.MaxTimestamp())
+		maxTimestamp = max(maxTimestamp, largestTimestamp(b))
 		return nil
 	})
 	if err != nil {

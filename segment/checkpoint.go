@@ -80,6 +80,14 @@ func (l *Log) NeedsCheckpoint() bool {
 func (l *Log) Checkpoint(m Mark, snapshot []byte) error {
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
+	if latest := l.checkpointed.Load().point; m.point.offset() < latest.offset() || m.point.baseOffset < latest.baseOffset {
+		return l.usable() // a later mark came first, and m's segment may have been rewritten since
+	}
+	return l.checkpoint(m, snapshot, 0)
+}
+
+// checkpoint opens the checkpoint file with the given extra flags. It needs upkeepMu.
+func (l *Log) checkpoint(m Mark, snapshot []byte, flags int) error {
 	if _, err := l.Sync(); err != nil {
 		return err
 	}
@@ -92,7 +100,7 @@ func (l *Log) Checkpoint(m Mark, snapshot []byte) error {
 		indexErr = errors.Join(indexErr, s.extendIndexFile(s.file.Load(), int(m.point.indexEntries)))
 	}
 	next := &checkpoint{l.checkpointed.Load().sequence + 1, l.StartOffset(), m.point}
-	err := withFile(filepath.Join(l.dir, checkpointNames[next.sequence%2]), os.O_WRONLY|os.O_CREATE, func(file *mmap.File) error {
+	err := withFile(l.pathOf(checkpointNames[next.sequence%2]), os.O_WRONLY|os.O_CREATE|flags, func(file *mmap.File) error {
 		return file.Write(next.encode(snapshot), 0)
 	})
 	if err == nil {

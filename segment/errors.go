@@ -13,6 +13,9 @@ var (
 	ErrOutOfRange = errors.New("the offset is outside the log")
 	// ErrClosed means that the log was closed.
 	ErrClosed = errors.New("the log is closed")
+
+	// errReplaced sends a reader back for a later view. It never leaves the package.
+	errReplaced = errors.New("the segment has been replaced")
 )
 
 // DamageError reports bytes that are wrong or missing and that no crash explains. It is returned as a pointer.

@@ -41,10 +41,14 @@ func (s *Store) openFile(seg *segment, flags int) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.newFile(data), nil
+}
+
+func (s *Store) newFile(data *mmap.File) *File {
 	f := &File{data: data, store: s}
 	f.refs.Store(1)
 	f.warmBytes.Store(maxSpan)
-	return f, nil
+	return f
 }
 
 // Fd returns the descriptor, for sendfile. It is valid until Release.

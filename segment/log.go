@@ -1,4 +1,5 @@
-// Package segment keeps one partition's log on disk: segment files, their indexes, recovery and retention.
+// Package segment keeps one partition's log on disk: segment files, their indexes, recovery, retention and
+// the rewriting that compaction needs.
 // The formats and the reasoning are in docs/storage.md.
 package segment
 
@@ -55,6 +56,8 @@ type Log struct {
 	checkpointed atomic.Pointer[checkpoint] // the latest one stored; never nil
 	sealQueued   atomic.Bool
 	undeleted    []*segment // expired, but their files could not be removed yet; guarded by upkeepMu
+	swapping     *segment   // in the view, but its file is not in place yet; guarded by upkeepMu
+	notes        notes      // guarded by upkeepMu
 }
 
 // A view is the list of segments at one moment. It never changes, though its last segment grows.
@@ -108,7 +111,7 @@ func (v *view) holding(offset int64) *segment {
 	return v.segments[i]
 }
 
-// StartOffset returns the first offset that the log still holds.
+// StartOffset returns the first offset that has not been deleted. It may lie inside a batch, or in a gap.
 func (l *Log) StartOffset() int64 { return l.view.Load().startOffset }
 
 // EndOffset returns the offset of the next batch to be appended.

@@ -42,8 +42,15 @@ func (r Range) CopyTo(dst []byte) error {
 // Without MayBlock it returns ErrWouldBlock unless the whole range is in the page cache. With MayBlock it reads
 // the range in and checks every batch on the way: it stops before a damaged one, and returns a *DamageError if
 // that is the first.
-func (l *Log) Read(q Query) (Range, error) {
-	v := l.view.Load()
+func (l *Log) Read(q Query) (r Range, err error) {
+	err = l.withView(func(v *view) (err error) {
+		r, err = l.readView(v, q)
+		return err
+	})
+	return r, err
+}
+
+func (l *Log) readView(v *view, q Query) (Range, error) {
 	endOffset := v.endOffset()
 	q.LimitOffset = min(q.LimitOffset, endOffset)
 	switch {

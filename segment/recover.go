@@ -13,20 +13,44 @@ import (
 // the latest checkpoint, unless an index or the snapshot has to be rebuilt. A torn tail is cut and logged; damage
 // in synced data is a *DamageError, and then nothing is cut.
 func (s *Store) Open(dir string, o Options, state State) (*Log, error) {
-	found, err := takeSurvey(dir)
-	if err != nil {
-		return nil, err
-	}
 	l := &Log{store: s, dir: dir}
 	l.SetOptions(o)
-	r := recovery{survey: found, log: l, state: state}
-	if err := r.run(); err != nil {
-		for _, seg := range found.segments {
-			s.retire(seg, ErrClosed)
-		}
+	if err := l.load(state); err != nil {
 		return nil, err
 	}
 	return l, nil
+}
+
+// load gives the log a view of what is in its directory.
+func (l *Log) load(state State) error {
+	found, err := takeSurvey(l.dir)
+	if err != nil {
+		return err
+	}
+	l.notes = found.notes
+	if err := l.finishInterrupted(found); err != nil {
+		return err
+	}
+	r := recovery{survey: found, log: l, state: state}
+	if err = r.run(); err != nil {
+		for _, s := range found.segments {
+			l.store.retire(s, ErrClosed)
+		}
+	}
+	return err
+}
+
+// finishInterrupted makes the directory what the survey took it for.
+func (l *Log) finishInterrupted(found *survey) error {
+	var steps []func() error
+	for _, name := range found.litter {
+		steps = append(steps, l.removal(name))
+	}
+	if swap, interrupted := l.notes[swapNote]; interrupted {
+		delete(l.notes, swapNote)
+		steps = append(steps, func() error { return l.moveIntoPlace(swap) }, l.syncOwnDir)
+	}
+	return l.inOrder(steps...)
 }
 
 type recovery struct {
@@ -62,7 +86,24 @@ func (r *recovery) run() error {
 			return err
 		}
 	}
+	if err := r.lowerNotes(); err != nil {
+		return err
+	}
 	r.publish()
+	return nil
+}
+
+// lowerNotes keeps what was noted of offsets that have been cut from applying to their next records.
+func (r *recovery) lowerNotes() error {
+	endOffset := newView(r.segments, r.startOffset()).endOffset()
+	for _, kind := range [...]string{gapsNote, cleanedNote} {
+		if n := r.notes[kind]; n.offset > endOffset {
+			n.offset = endOffset
+			if err := r.log.setNote(n); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

@@ -15,13 +15,21 @@ func (l *Log) Retain(now time.Time, limitOffset int64) error {
 	if err := l.usable(); err != nil {
 		return err
 	}
+	return l.deleteLeading(func(v *view) int { return l.countExpired(v, now, limitOffset) })
+}
+
+// deleteLeading deletes as many segments as countIn says. It needs upkeepMu.
+func (l *Log) deleteLeading(countIn func(*view) int) error {
+	if err := l.finishSwap(); err != nil {
+		return err
+	}
 	v := l.view.Load()
-	count := l.countExpired(v, now, limitOffset)
+	count := countIn(v)
 	var rollErr error
 	if count > 0 && count == len(v.segments) {
 		rollErr = l.rollIfActive(v.active()) // if a full disk refuses this, deleting the others matters all the more
 		v = l.view.Load()
-		count = min(l.countExpired(v, now, limitOffset), len(v.rolled())) // an append may have come first
+		count = min(countIn(v), len(v.rolled())) // an append may have come first
 	}
 	if count == 0 && len(l.undeleted) == 0 {
 		return rollErr
@@ -33,9 +41,47 @@ func (l *Log) Retain(now time.Time, limitOffset int64) error {
 	return errors.Join(rollErr, l.deleteOldest(count))
 }
 
-// countExpired applies the size limit and then the age limit, in Kafka's order.
+// DeleteBefore durably moves the log's start up to offset, which may lie inside a segment or a batch, and deletes the
+// segments that are wholly below it. An offset beyond the end is ErrOutOfRange. It blocks.
+func (l *Log) DeleteBefore(offset int64) error {
+	l.upkeepMu.Lock()
+	defer l.upkeepMu.Unlock()
+	switch {
+	case offset > l.EndOffset():
+		return ErrOutOfRange
+	case offset <= l.StartOffset():
+		return l.usable()
+	}
+	// The sync comes first, or a power cut could leave the log ending before its start.
+	if _, err := l.Sync(); err != nil {
+		return err
+	}
+	if err := l.setNote(note{kind: startNote, offset: offset}); err != nil {
+		return err
+	}
+	l.roomMu.Lock()
+	l.view.Store(newView(l.view.Load().segments, offset))
+	l.roomMu.Unlock()
+	if err := l.deleteLeading((*view).countBelowStart); err != nil {
+		l.store.logger.Warn("cannot remove deleted records yet; retention tries again", "error", err)
+	}
+	return nil
+}
+
+// countBelowStart counts the segments that hold only deleted records.
+func (v *view) countBelowStart() (count int) {
+	for count < len(v.rolled()) && v.segments[count+1].baseOffset <= v.startOffset {
+		count++
+	}
+	if s := v.active(); s != nil && count == len(v.rolled()) && s.sizeBytes() > 0 && s.endOffset() <= v.startOffset {
+		count++
+	}
+	return count
+}
+
+// countExpired applies the log's start, the size limit and the age limit, in Kafka's order.
 func (l *Log) countExpired(v *view, now time.Time, limitOffset int64) int {
-	options, count := l.options.Load(), 0
+	options, count := l.options.Load(), v.countBelowStart()
 	deletable := func() bool {
 		if count == len(v.segments) {
 			return false
@@ -44,23 +90,34 @@ func (l *Log) countExpired(v *view, now time.Time, limitOffset int64) int {
 		return s.endOffset() <= limitOffset && (s != v.active() || s.sizeBytes() > 0)
 	}
 	excessBytes := v.sizeBytes() - options.RetentionBytes
+	for _, s := range v.segments[:count] {
+		excessBytes -= s.sizeBytes()
+	}
 	for options.RetentionBytes >= 0 && deletable() && v.segments[count].sizeBytes() <= excessBytes {
 		excessBytes -= v.segments[count].sizeBytes()
 		count++
 	}
-	for options.RetentionAge >= 0 && deletable() && v.segments[count].olderThan(now.UnixMilli()-options.RetentionAge.Milliseconds()) {
+	for options.RetentionAge >= 0 && deletable() && v.segments[count].latestMillis() < now.UnixMilli()-options.RetentionAge.Milliseconds() {
 		count++
 	}
 	return count
 }
 
-// olderThan goes by the largest record timestamp, or by the file's time if no record has one.
-func (s *segment) olderThan(timestampMillis int64) bool {
+// latestMillis returns the largest record timestamp, or the file's time if no record has one.
+func (s *segment) latestMillis() int64 {
 	if maxTimestamp := s.maxTimestamp.Load(); maxTimestamp != noTimestamp {
-		return maxTimestamp < timestampMillis
+		return maxTimestamp
 	}
+	return s.modified().UnixMilli()
+}
+
+// modified returns the file's time, or the present if that is unknown.
+func (s *segment) modified() time.Time {
 	info, err := os.Stat(s.path(logSuffix))
-	return err == nil && info.ModTime().UnixMilli() < timestampMillis
+	if err != nil {
+		return time.Now()
+	}
+	return info.ModTime()
 }
 
 func (l *Log) rollIfActive(s *segment) error {
@@ -83,7 +140,7 @@ func (l *Log) deleteOldest(count int) error {
 	}
 	l.undeleted = append(l.undeleted, v.segments[:count]...)
 	for len(l.undeleted) > 0 {
-		if err := l.undeleted[0].remove(); err != nil {
+		if err := l.inOrder(l.undeleted[0].remove); err != nil {
 			return err
 		}
 		l.undeleted = l.undeleted[1:]

@@ -52,6 +52,9 @@ type segment struct {
 	sealed       atomic.Bool
 	seal         footer      // set before sealed
 	suspect      atomic.Bool // damage was seen, so nothing is served unchecked
+	// gapLimit is the last offset at which a batch may start after a gap. A batch's checksum does not cover its
+	// offset, so beyond the limit a gap is damage.
+	gapLimit atomic.Int64
 
 	// file holds one reference. It is always set until the segment is sealed; after that the cache may take it.
 	file atomic.Pointer[File]
@@ -89,17 +92,23 @@ func (s *segment) sizeBytes() int64           { return s.loadEnd().positionBytes
 func (s *segment) step(at boundary, header batch.Batch, limit boundary) (boundary, error) {
 	position, sizeBytes := at.positionBytes(), int64(header.Size())
 	offsetCount := int64(header.LastOffsetDelta()) + 1
+	baseOffset := header.BaseOffset()
 	switch {
 	case header.Magic() != 2 || sizeBytes < batch.HeaderBytes || offsetCount < 1:
 		return at, s.damagedAt(at, "no batch header")
-	case header.BaseOffset() != s.offsetAt(at): // the checksum does not cover it
-		return at, s.damagedAt(at, "the batch starts at offset %d instead of %d", header.BaseOffset(), s.offsetAt(at))
+	case !s.mayStartAt(baseOffset, at):
+		return at, s.damagedAt(at, "the batch starts at offset %d instead of %d", baseOffset, s.offsetAt(at))
 	case position+sizeBytes > limit.positionBytes():
 		return at, s.damagedAt(at, "a batch of %d bytes runs past the end at byte %d", sizeBytes, limit.positionBytes())
-	case at.relativeOffset()+offsetCount > limit.relativeOffset():
+	case baseOffset-s.baseOffset+offsetCount > limit.relativeOffset():
 		return at, s.damagedAt(at, "a batch of %d offsets runs past the segment's last offset", offsetCount)
 	}
-	return at + makeBoundary(offsetCount, sizeBytes), nil
+	return makeBoundary(baseOffset-s.baseOffset+offsetCount, position+sizeBytes), nil
+}
+
+// mayStartAt reports whether a batch or a segment with this base offset may follow a boundary.
+func (s *segment) mayStartAt(baseOffset int64, at boundary) bool {
+	return baseOffset == s.offsetAt(at) || baseOffset > s.offsetAt(at) && baseOffset <= s.gapLimit.Load()
 }
 
 func (s *segment) damagedAt(at boundary, format string, args ...any) error {
@@ -110,10 +119,18 @@ func (s *segment) damagedAt(at boundary, format string, args ...any) error {
 func (s *segment) extend(f *File, b batch.Batch) {
 	at, maxTimestamp := s.loadEnd(), s.maxTimestamp.Load()
 	f.index.note(indexEntry{at, maxTimestamp})
-	if b.MaxTimestamp() > maxTimestamp {
-		s.maxTimestamp.Store(b.MaxTimestamp())
+	if timestamp := largestTimestamp(b); timestamp > maxTimestamp {
+		s.maxTimestamp.Store(timestamp)
 	}
-	s.end.Store(uint64(at + makeBoundary(int64(b.LastOffsetDelta())+1, int64(len(b)))))
+	s.end.Store(uint64(makeBoundary(b.LastOffset()+1-s.baseOffset, at.positionBytes()+int64(len(b)))))
+}
+
+// largestTimestamp is that of b's records. A batch that compaction has emptied keeps one in its header.
+func largestTimestamp(b batch.Batch) int64 {
+	if b.RecordCount() == 0 {
+		return noTimestamp
+	}
+	return b.MaxTimestamp()
 }
 
 // acquire returns the segment's file with a reference taken, or nil if it is not open.

@@ -23,6 +23,7 @@ const (
 type disk struct {
 	reserve func(f *mmap.File, fromBytes, toBytes int64) error
 	sync    func(f *mmap.File, fromBytes, toBytes int64) error
+	step    func(change func() error) error // runs each of the changes given to inOrder
 }
 
 // Store is what all logs of a process share: the background workers and the cache of open sealed segments.
@@ -44,7 +45,7 @@ type Store struct {
 func NewStore(logger *slog.Logger) *Store {
 	s := &Store{
 		logger:    logger,
-		disk:      disk{reserve: (*mmap.File).Reserve, sync: (*mmap.File).SyncRange},
+		disk:      disk{reserve: (*mmap.File).Reserve, sync: (*mmap.File).SyncRange, step: func(change func() error) error { return change() }},
 		cache:     cache{maxFiles: cacheFileLimit(), files: map[*segment]*File{}},
 		toPrepare: make(chan *Log, queuedLogs),
 		toSeal:    make(chan *Log, queuedLogs),

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/mmap"
@@ -14,6 +16,8 @@ import (
 // explains, for recovery and for Verify alike, and changes nothing.
 type survey struct {
 	checkpoints
+	notes      notes
+	litter     []string // files that a crash left and that mean nothing
 	segments   []*segment
 	expired    []*segment // below the log's start: retention did not get to remove them
 	footers    []*footer  // by segment; nil where there is none
@@ -30,16 +34,9 @@ func takeSurvey(dir string) (*survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &survey{checkpoints: all, lastSealed: -1}
-	indexed := map[int64]bool{}
-	for _, file := range files {
-		if baseOffset, ok := parseName(file.Name(), logSuffix); ok {
-			v.segments = append(v.segments, newSegment(dir, baseOffset))
-		} else if baseOffset, ok := parseName(file.Name(), indexSuffix); ok {
-			indexed[baseOffset] = true
-		}
-	}
-	for len(v.segments) > 1 && v.segments[1].baseOffset <= v.latest.startOffset {
+	v := &survey{checkpoints: all, notes: notes{}, lastSealed: -1}
+	indexed := v.list(dir, files)
+	for len(v.segments) > 1 && v.segments[1].baseOffset <= v.startOffset() {
 		v.expired, v.segments = append(v.expired, v.segments[0]), v.segments[1:]
 	}
 	v.footers = make([]*footer, len(v.segments))
@@ -57,6 +54,54 @@ func takeSurvey(dir string) (*survey, error) {
 	return v, nil
 }
 
+// list sorts the files by kind, and returns the base offsets that have an index. A swap file stands in for the
+// segments that it replaces.
+func (v *survey) list(dir string, files []os.DirEntry) (indexed map[int64]bool) {
+	var baseOffsets []int64
+	indexed = map[int64]bool{}
+	for _, file := range files {
+		if baseOffset, ok := parseName(file.Name(), logSuffix); ok {
+			baseOffsets = append(baseOffsets, baseOffset)
+		} else if baseOffset, ok := parseName(file.Name(), indexSuffix); ok {
+			indexed[baseOffset] = true
+		} else if n, ok := parseNote(file.Name()); ok {
+			v.addNote(n)
+		} else if file.Name() == draftName {
+			v.litter = append(v.litter, draftName)
+		}
+	}
+	if swap, found := v.notes[swapNote]; found {
+		baseOffsets = append(slices.DeleteFunc(baseOffsets, swap.replaces), swap.offset)
+		slices.Sort(baseOffsets)
+		delete(indexed, swap.offset)
+	}
+	for _, baseOffset := range baseOffsets {
+		s := newSegment(dir, baseOffset)
+		s.gapLimit.Store(v.notes[gapsNote].offset)
+		v.segments = append(v.segments, s)
+	}
+	return indexed
+}
+
+// addNote keeps the higher of two notes of one kind, which a restored backup can leave.
+func (v *survey) addNote(n note) {
+	if other, found := v.notes[n.kind]; found {
+		if other.offset > n.offset {
+			n, other = other, n
+		}
+		v.litter = append(v.litter, other.name())
+	}
+	v.notes[n.kind] = n
+}
+
+// fileOf returns the file that holds a segment's batches.
+func (v *survey) fileOf(s *segment) string {
+	if swap := v.notes[swapNote]; swap.replaces(s.baseOffset) {
+		return filepath.Join(s.dir, swap.name())
+	}
+	return s.path(logSuffix)
+}
+
 // checkPointExists reports a recovery point whose segment is gone, unless retention can have taken it.
 func (v *survey) checkPointExists(dir string) error {
 	point := v.latest.point
@@ -72,10 +117,11 @@ func (v *survey) checkPointExists(dir string) error {
 }
 
 func (v *survey) startOffset() int64 {
+	recorded := max(v.latest.startOffset, v.notes[startNote].offset)
 	if len(v.segments) == 0 {
-		return v.latest.startOffset
+		return recorded
 	}
-	return max(v.latest.startOffset, v.segments[0].baseOffset)
+	return max(recorded, v.segments[0].baseOffset)
 }
 
 func (v *survey) isLast(i int) bool { return i == len(v.segments)-1 }
@@ -133,14 +179,21 @@ func (v *survey) judge(i int, data *mmap.File, end boundary, fileBytes int64, sc
 		return endsClean, nil
 	case s.offsetAt(end) > nextBaseOffset:
 		return 0, v.segments[i+1].damagedAt(0, "the segment before it runs on to offset %d", s.offsetAt(end))
+	case scanErr == nil && s.mayStartAt(nextBaseOffset, end) && v.wasSynced(i):
+		return endsClean, nil
 	case !v.known && scanErr == nil:
 		return endsInGap, nil
 	case scanErr == nil && v.footers[i] != nil && v.footers[i].end == end:
 		return endsClean, nil // whether the gap is meant is for trustedFooter to say
-	case !v.known || i <= v.lastSealed || s.baseOffset < v.latest.point.baseOffset:
+	case v.wasSynced(i):
 		return 0, damage
 	}
 	return endsTorn, nil
+}
+
+// wasSynced reports whether all of rolled segment i must be taken to have been synced.
+func (v *survey) wasSynced(i int) bool {
+	return !v.known || i <= v.lastSealed || v.segments[i].baseOffset < v.latest.point.baseOffset
 }
 
 // stopCause says why there is no batch at end, where a scan stopped with scanErr.

@@ -16,9 +16,18 @@ type Found struct {
 
 var notFound = Found{Offset: -1, TimestampMillis: noTimestamp, LeaderEpoch: -1}
 
-// OffsetForTime returns the first record below limitOffset whose timestamp is at least timestampMillis. It blocks.
-func (l *Log) OffsetForTime(timestampMillis, limitOffset int64) (Found, error) {
-	v, found := l.view.Load(), notFound
+// OffsetForTime returns the first record from the log's start up to limitOffset whose timestamp is at least
+// timestampMillis. It blocks.
+func (l *Log) OffsetForTime(timestampMillis, limitOffset int64) (found Found, err error) {
+	err = l.withView(func(v *view) (err error) {
+		found, err = l.findTime(v, timestampMillis, limitOffset)
+		return err
+	})
+	return found, err
+}
+
+func (l *Log) findTime(v *view, timestampMillis, limitOffset int64) (Found, error) {
+	found := notFound
 	var records batch.Reader
 	for _, s := range v.segments {
 		if s.baseOffset >= limitOffset || found != notFound {
@@ -27,7 +36,7 @@ func (l *Log) OffsetForTime(timestampMillis, limitOffset int64) (Found, error) {
 		if s.maxTimestamp.Load() < timestampMillis {
 			continue
 		}
-		isEarlier := func(e indexEntry) bool { return e.maxTimestamp < timestampMillis }
+		isEarlier := func(e indexEntry) bool { return e.maxTimestamp < timestampMillis || s.offsetAt(e.at) <= v.startOffset }
 		_, err := l.scanAfter(s, isEarlier, func(at boundary, b batch.Batch) error {
 			if b.BaseOffset() >= limitOffset {
 				return errStopScan
@@ -49,34 +58,66 @@ func (l *Log) OffsetForTime(timestampMillis, limitOffset int64) (Found, error) {
 	return found, nil
 }
 
-// OffsetOfMaxTime returns the first record with the largest timestamp among the batches below limitOffset. It blocks.
-func (l *Log) OffsetOfMaxTime(limitOffset int64) (Found, error) {
-	v, maxTimestamp := l.view.Load(), int64(noTimestamp)
+// OffsetOfMaxTime returns the first record with the largest timestamp, from the log's start on, among the batches
+// below limitOffset. It blocks.
+func (l *Log) OffsetOfMaxTime(limitOffset int64) (found Found, err error) {
+	err = l.withView(func(v *view) (err error) {
+		// The indexes count deleted records too, so they are trusted only if a live one bears them out.
+		for _, fromOffset := range [...]int64{0, v.startOffset} {
+			var largest int64
+			if largest, err = l.maxTime(v, fromOffset, limitOffset); err != nil || largest == noTimestamp {
+				found = notFound
+				return err
+			}
+			if found, err = l.findTime(v, largest, limitOffset); err != nil || found.TimestampMillis == largest {
+				return err
+			}
+		}
+		return nil
+	})
+	return found, err
+}
+
+// maxTime returns the largest timestamp from fromOffset on among the batches below limitOffset.
+func (l *Log) maxTime(v *view, fromOffset, limitOffset int64) (int64, error) {
+	largest := int64(noTimestamp)
+	var records batch.Reader
 	for _, s := range v.segments {
 		if s.baseOffset >= limitOffset {
 			break
 		}
-		if s != v.active() && s.endOffset() <= limitOffset {
-			maxTimestamp = max(maxTimestamp, s.maxTimestamp.Load())
+		whole, skipOffset := s.baseOffset >= fromOffset, fromOffset
+		if whole && s != v.active() && s.endOffset() <= limitOffset {
+			largest = max(largest, s.maxTimestamp.Load())
 			continue
 		}
-		isBelow := func(e indexEntry) bool { return s.offsetAt(e.at) <= limitOffset }
-		entry, err := l.scanAfter(s, isBelow, func(_ boundary, b batch.Batch) error {
-			if b.LastOffset() >= limitOffset {
+		if whole {
+			skipOffset = limitOffset
+		}
+		isBelow := func(e indexEntry) bool { return s.offsetAt(e.at) <= skipOffset }
+		entry, err := l.scanAfter(s, isBelow, func(at boundary, b batch.Batch) error {
+			switch {
+			case b.LastOffset() >= limitOffset:
 				return errStopScan
+			case b.BaseOffset() >= fromOffset:
+				largest = max(largest, largestTimestamp(b))
+				return nil
 			}
-			maxTimestamp = max(maxTimestamp, b.MaxTimestamp())
-			return nil
+			return s.eachRecord(&records, at, b, func(r *batch.Record) bool {
+				if r.Offset >= fromOffset {
+					largest = max(largest, r.Timestamp)
+				}
+				return true
+			})
 		})
 		if err != nil {
-			return notFound, err
+			return noTimestamp, err
 		}
-		maxTimestamp = max(maxTimestamp, entry.maxTimestamp)
+		if whole {
+			largest = max(largest, entry.maxTimestamp)
+		}
 	}
-	if maxTimestamp == noTimestamp {
-		return notFound, nil
-	}
-	return l.OffsetForTime(maxTimestamp, limitOffset)
+	return largest, nil
 }
 
 // scanAfter scans a segment from the last index entry that skippable accepts, and returns that entry. A segment

@@ -4,12 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/mmap"
 )
+
+const maxVerifyAttempts = 5
 
 // Report is what Verify found.
 type Report struct {
@@ -28,14 +32,27 @@ type Report struct {
 // Verify checks every batch of the log in dir. It only reads, and may run beside a broker that has the log open.
 // Damage goes in the report; an error means that the check could not be made.
 func Verify(dir string) (Report, error) {
+	// Compaction may replace files between their listing and their check, so damage counts once it is seen again.
+	var earlier []*DamageError
+	for attempt := 1; ; attempt++ {
+		report, err := verifyOnce(dir)
+		same := slices.EqualFunc(report.Damage, earlier, func(a, b *DamageError) bool { return *a == *b })
+		if err != nil || report.Damage == nil || same || attempt == maxVerifyAttempts {
+			return report, err
+		}
+		earlier = report.Damage
+	}
+}
+
+func verifyOnce(dir string) (Report, error) {
 	found, err := takeSurvey(dir)
 	if err != nil {
 		return Report{}, err
 	}
-	report := Report{StartOffset: found.startOffset()}
+	report := Report{StartOffset: found.startOffset(), EndOffset: found.startOffset()}
 	report.noteMissing(found.checkPointExists(dir))
 	for i := 0; i < len(found.segments) && report.TornTail == nil; i++ {
-		err := withFile(found.segments[i].path(logSuffix), os.O_RDONLY, func(data *mmap.File) error {
+		err := withFile(found.fileOf(found.segments[i]), os.O_RDONLY, func(data *mmap.File) error {
 			return report.check(found, i, data)
 		})
 		if ignoreMissing(err) != nil { // retention may have taken it since the listing
@@ -84,7 +101,7 @@ func (r *Report) noteMissing(err error) {
 }
 
 // ScanFile visits each batch of one .log file, checked in full and valid only during the call. It only reads.
-// Reserved space at the end is no error. Anything else that is not a batch ends the scan with a *DamageError;
+// Gaps and reserved space at the end are no error. Anything else that is not a batch ends the scan with a *DamageError;
 // Verify can tell whether that is merely a write in progress.
 func ScanFile(path string, visit func(positionBytes int64, b batch.Batch) error) error {
 	baseOffset, ok := parseName(filepath.Base(path), logSuffix)
@@ -97,7 +114,9 @@ func ScanFile(path string, visit func(positionBytes int64, b batch.Batch) error)
 			return err
 		}
 		var visitErr error
-		end, scanErr := newSegment(filepath.Dir(path), baseOffset).scan(data, 0, scanLimit(fileBytes), func(at boundary, b batch.Batch) error {
+		s := newSegment(filepath.Dir(path), baseOffset)
+		s.gapLimit.Store(math.MaxInt64 - maxSpan)
+		end, scanErr := s.scan(data, 0, scanLimit(fileBytes), func(at boundary, b batch.Batch) error {
 			visitErr = visit(at.positionBytes(), b)
 			return visitErr
 		})
