@@ -55,6 +55,8 @@ type Partition struct {
 	files sync.RWMutex
 	// upkeep keeps checkpoints and retention apart. It is taken before files.
 	upkeep sync.Mutex
+
+	compaction compaction
 }
 
 // Configure applies the topic's settings and the partition's leader epoch.
