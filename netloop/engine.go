@@ -20,8 +20,9 @@ import (
 type Options struct {
 	// Reactors is the number of event loops; less than 1 means 1.
 	Reactors int
-	// MaxConnections refuses connections beyond this count; 0 means no limit.
-	MaxConnections int
+	// MaxConnections is asked at each new connection for the count beyond which
+	// it is refused. It must not block. Nil, or an answer of 0, means no limit.
+	MaxConnections func() int
 	// IdleTimeout closes a connection that moved no bytes for this long and is
 	// owed no answer; 0 means never.
 	IdleTimeout time.Duration
@@ -47,6 +48,9 @@ type Engine struct {
 func Start(options Options) (*Engine, error) {
 	if options.Logger == nil {
 		options.Logger = slog.Default()
+	}
+	if options.MaxConnections == nil {
+		options.MaxConnections = func() int { return 0 }
 	}
 	e := &Engine{options: options, logger: ratelog.Wrap(options.Logger), budget: newBudget()}
 	for index := range max(options.Reactors, 1) {

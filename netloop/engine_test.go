@@ -321,7 +321,7 @@ func TestIdleConnectionsAreClosedUnlessOwedAnAnswer(t *testing.T) {
 }
 
 func TestConnectionsBeyondTheLimitAreRefused(t *testing.T) {
-	f := start(t, Options{MaxConnections: 1})
+	f := start(t, Options{MaxConnections: func() int { return 1 }})
 	first := f.dial()
 	f.roundTrip(first, frame(echo, nil))
 	f.expectClosed(f.dial())

@@ -132,7 +132,7 @@ func (l *listener) admit(fd int, peer net.Addr) {
 }
 
 func (e *Engine) refusal(fd int) error {
-	if limit := e.options.MaxConnections; limit > 0 && e.Connections() >= limit {
+	if limit := e.options.MaxConnections(); limit > 0 && e.Connections() >= limit {
 		return fmt.Errorf("the limit of %d connections is reached", limit)
 	}
 	// The kernel hands out the lowest free descriptor, so fd says how many are in use.

@@ -64,7 +64,7 @@ var ownSettings = []definition{
 	},
 	{
 		name: "max.connections", kind: typeInt, fallback: "2147483647", rule: atLeast(0), dynamic: true,
-		doc: "Most client connections at once.",
+		doc: "Most client connections at once, or 0 for no limit. Lowering it closes none.",
 	},
 	{
 		name: "max.incremental.fetch.session.cache.slots", kind: typeInt, fallback: "1000", rule: atLeast(0),

@@ -305,6 +305,15 @@ func TestDynamicBrokerSettingsLayerAndSurviveARestart(t *testing.T) {
 	}
 }
 
+func TestMaxConnectionsChangesAtOnce(t *testing.T) {
+	b := brokertest.StartPenstock(t, nil)
+	conn := b.Dial()
+	mustAlter(t, conn, brokerResource(""), "max.connections=1")
+	b.Dial().ExpectClosed()
+	mustAlter(t, conn, brokerResource("1"), "max.connections=2")
+	askMetadata(b.Dial(), metadataFor(12))
+}
+
 func TestGroupSettingsAreStoredDescribedAndListed(t *testing.T) {
 	conn := brokertest.Start(t).Dial()
 	const name = "consumer.session.timeout.ms"

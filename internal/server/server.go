@@ -97,7 +97,7 @@ func (s *Server) start(o Options) error {
 		}
 		return nil
 	})
-	engine, serving, err := s.startEngine(o, settings)
+	engine, serving, err := s.startEngine(o, core)
 	if err != nil {
 		return err
 	}
@@ -147,10 +147,11 @@ func (s *Server) openCore(o Options, settings *config.Broker) (*broker.Broker, e
 }
 
 // startEngine also returns a context that ends when the engine begins to drain.
-func (s *Server) startEngine(o Options, settings *config.Broker) (*netloop.Engine, context.Context, error) {
+func (s *Server) startEngine(o Options, core *broker.Broker) (*netloop.Engine, context.Context, error) {
 	engine, err := netloop.Start(netloop.Options{
 		Reactors: o.Reactors, BusyPoll: o.BusyPoll, Logger: o.Logger,
-		MaxConnections: settings.MaxConnections, IdleTimeout: settings.ConnectionsMaxIdle,
+		MaxConnections: func() int { return core.Cluster.Image().Settings.MaxConnections },
+		IdleTimeout:    core.Settings.ConnectionsMaxIdle,
 	})
 	if err != nil {
 		return nil, nil, err
