@@ -40,6 +40,7 @@ func (b *Broker) apply(image *cluster.Image) {
 
 	b.topics.Store(next)
 	b.updateGroups(old, next, deletedNames)
+	b.updateTransactions(old, next)
 }
 
 func (s *topicSet) changesUntil(image *cluster.Image) (deleted []*Topic, changed []*cluster.Topic) {

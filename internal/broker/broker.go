@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/group"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/txn"
 )
 
 // diskParallelism is how many partitions are opened or closed at once.
@@ -33,12 +34,14 @@ type Options struct {
 
 // Broker is one node. It is safe for concurrent use.
 type Broker struct {
-	Settings *config.Broker
-	Cluster  *cluster.Cluster
-	Groups   *group.Coordinator
+	Settings     *config.Broker
+	Cluster      *cluster.Cluster
+	Groups       *group.Coordinator
+	Transactions *txn.Coordinator
 
-	self  cluster.Broker
-	store *partition.Store
+	self      cluster.Broker
+	store     *partition.Store
+	registrar txn.Registrar
 	// topics is replaced whole on each change, so reactors read it without a lock.
 	topics atomic.Pointer[topicSet]
 
@@ -62,6 +65,7 @@ func Open(o Options) (*Broker, error) {
 		o.Logger.Error("cannot remove the partitions of deleted topics", "cause", err)
 	}
 	b.Groups = group.New(group.Options{Settings: o.Settings.Groups, Logger: o.Logger, Topics: b.describeForGroups})
+	b.openTransactions(o.Logger)
 	b.apply(image)
 
 	var ctx context.Context
@@ -75,6 +79,7 @@ func (b *Broker) Close() error {
 	b.stopUpkeep()
 	b.upkeep.Wait()
 	clusterErr := b.Cluster.Close()
+	b.Transactions.Close() // first, as its markers pass through the groups
 	b.Groups.Close()
 
 	var closing errgroup.Group

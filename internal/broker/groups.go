@@ -7,6 +7,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
+	"github.com/penstock-broker/penstock/internal/partition"
 )
 
 // GroupCoordinator returns the broker that coordinates a group. The first call
@@ -36,18 +37,6 @@ func (b *Broker) updateGroups(old, next *topicSet, deletedNames []string) {
 	if len(deletedNames) > 0 {
 		b.Groups.TopicsDeleted(deletedNames)
 	}
-	before, after := old.byName[group.OffsetsTopic], next.byName[group.OffsetsTopic]
-	if before != nil && after != nil && before.ID == after.ID {
-		return
-	}
-	if before != nil {
-		for index := range before.partitions {
-			b.Groups.Resign(int32(index))
-		}
-	}
-	if after != nil {
-		for index, p := range after.partitions {
-			b.Groups.Lead(int32(index), int32(len(after.partitions)), p)
-		}
-	}
+	handOver(old.byName[group.OffsetsTopic], next.byName[group.OffsetsTopic], b.Groups.Resign,
+		func(index, count int32, p *partition.Partition) { b.Groups.Lead(index, count, p) })
 }

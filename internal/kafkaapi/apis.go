@@ -68,7 +68,7 @@ var dataAPIs = []api{
 
 func indexAPIs() []*api {
 	byKey := make([]*api, kmsg.MaxKey+1)
-	for _, served := range slices.Concat(dataAPIs, adminAPIs, groupAPIs) {
+	for _, served := range slices.Concat(dataAPIs, adminAPIs, groupAPIs, transactionAPIs) {
 		byKey[served.key] = &served
 	}
 	return byKey

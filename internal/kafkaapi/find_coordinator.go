@@ -1,7 +1,7 @@
 package kafkaapi
 
 // FindCoordinator, versions 0-6. Version 1 adds the key type, and 4 asks for
-// many keys at once. Unlike Kafka, the request that creates the offsets topic
+// many keys at once. Unlike Kafka, the request that creates an internal topic
 // waits for it and succeeds, and a repeated key is answered once.
 
 import (
@@ -11,10 +11,13 @@ import (
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-const groupKeyType = 0
+const (
+	groupKeyType       = 0
+	transactionKeyType = 1
+)
 
 // The code is one that clients do not retry, so they fail with this message.
-var errNotAGroupKey = errcode.New(errcode.InvalidRequest, "this broker coordinates consumer groups only, not transactions or share groups")
+var errUnknownKeyType = errcode.New(errcode.InvalidRequest, "this broker coordinates consumer groups and transactions, not share groups")
 
 func (s *Server) findCoordinator(from *caller, request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	response := kmsg.NewPtrFindCoordinatorResponse()
@@ -32,9 +35,12 @@ func (s *Server) findCoordinator(from *caller, request *kmsg.FindCoordinatorRequ
 
 func (s *Server) coordinatorOf(from *caller, keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	var node cluster.Broker
-	err := errNotAGroupKey
-	if keyType == groupKeyType {
+	err := errUnknownKeyType
+	switch keyType {
+	case groupKeyType:
 		node, err = s.broker.GroupCoordinator(from.ctx, key)
+	case transactionKeyType:
+		node, err = s.broker.TransactionCoordinator(from.ctx, key)
 	}
 	if err != nil {
 		node = cluster.Broker{ID: -1, Port: -1}

@@ -34,10 +34,7 @@ func TestFindCoordinatorNamesTheBrokerForEachKey(t *testing.T) {
 
 func TestFindCoordinatorRefusesOtherKeyTypesForGood(t *testing.T) {
 	g := newWireGroup(t, brokertest.Start(t))
-	for _, keyType := range []int8{1, 2, 9} {
-		if keyType == 1 && brokertest.OnKafka() {
-			continue // Kafka has transactions
-		}
+	for _, keyType := range []int8{2, 9} {
 		response := brokertest.Do[*kmsg.FindCoordinatorResponse](g.conn,
 			&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: keyType, CoordinatorKey: "key"})
 		g.wantCode("key type "+strconv.Itoa(int(keyType)), response.ErrorCode, errcode.InvalidRequest)

@@ -1,26 +1,34 @@
 package kafkaapi
 
 // InitProducerId, versions 0-5. From 3 a producer may send the id that it has;
-// without a transactional id it gets a new one all the same.
+// without a transactional id it gets a new one all the same. PRODUCER_FENCED
+// comes in 4.
 
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/txn"
 )
 
 func (s *Server) initProducerID(from *caller, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
-	response := kmsg.NewPtrInitProducerIDResponse()
-	response.ProducerID, response.ProducerEpoch = -1, -1
-	if request.TransactionalID != nil || (request.ProducerID == -1) != (request.ProducerEpoch == -1) {
-		response.ErrorCode = int16(errcode.InvalidRequest)
-		return response
+	producer, err := s.newProducer(from, request)
+	return &kmsg.InitProducerIDResponse{ErrorCode: fencingCode(err, request.Version >= 4), ProducerID: producer.ID, ProducerEpoch: producer.Epoch}
+}
+
+func (s *Server) newProducer(from *caller, request *kmsg.InitProducerIDRequest) (txn.Producer, error) {
+	if (request.ProducerID == -1) != (request.ProducerEpoch == -1) {
+		return txn.NoProducer, errcode.New(errcode.InvalidRequest, "a producer id and its epoch go together")
+	}
+	if request.TransactionalID != nil {
+		return s.broker.Transactions.InitProducer(from.ctx, &txn.InitRequest{
+			ID: *request.TransactionalID, TimeoutMillis: request.TransactionTimeoutMillis,
+			Current: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch},
+		})
 	}
 	id, err := s.broker.Cluster.NextProducerID(from.ctx)
 	if err != nil {
-		response.ErrorCode = int16(errcode.CoordinatorLoadInProgress) // the code that clients retry
-		return response
+		return txn.NoProducer, errcode.New(errcode.CoordinatorLoadInProgress, "cannot get a producer id: %v", err) // the code that clients retry
 	}
-	response.ProducerID, response.ProducerEpoch = id, 0
-	return response
+	return txn.Producer{ID: id}, nil
 }

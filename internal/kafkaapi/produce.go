@@ -36,7 +36,9 @@ func (c *connection) produce(frame []byte) progress {
 		return c.refuse(malformed(&header, err))
 	}
 	answer := c.work.newAnswer(&header, request.Acks)
-	options := partition.AppendOptions{NowMillis: c.now(), AllowZstd: header.APIVersion >= produceZstdVersion}
+	options := partition.AppendOptions{
+		NowMillis: c.now(), AllowZstd: header.APIVersion >= produceZstdVersion, EpochPerTransaction: header.APIVersion >= produceBumpsVersion,
+	}
 	if len(frame) <= maxLoopProduceBytes && len(request.Partitions) <= maxLoopProducePartitions && c.server.appendAll(request, answer, options) {
 		return c.finishProduce(answer)
 	}
@@ -52,6 +54,7 @@ func (c *connection) produceOffLoop(frameBytes, partitions int, answer *produceA
 		}
 		var request kafka.ProduceRequest
 		_, _ = decodeProduce(unread[:frameBytes], &request) // it has decoded before
+		defer c.server.admitAll(&request, answer)()
 		c.server.appendAll(&request, answer, options)
 	}, func() { c.finishProduce(answer) })
 	return offloaded
@@ -72,7 +75,7 @@ func (s *Server) appendAll(request *kafka.ProduceRequest, answer *produceAnswer,
 	for i := len(answer.response.Partitions); i < len(request.Partitions); i++ {
 		sent := &request.Partitions[i]
 		topics.resolve(&sent.Topic)
-		p, appended, err := appendOne(&topics, sent, request.Acks, options)
+		p, appended, err := appendOne(&topics, sent, request.Acks, answer.transactionRefusal(request, i), options)
 		if err != nil && errors.Is(err, partition.ErrWouldBlock) {
 			return false
 		}
@@ -93,7 +96,7 @@ func (s *Server) appendAll(request *kafka.ProduceRequest, answer *produceAnswer,
 	return true
 }
 
-func appendOne(topics *topicResolver, sent *kafka.ProducePartition, acks int16, options partition.AppendOptions) (*partition.Partition, partition.Appended, error) {
+func appendOne(topics *topicResolver, sent *kafka.ProducePartition, acks int16, refusal error, options partition.AppendOptions) (*partition.Partition, partition.Appended, error) {
 	if err := topics.unknownID(); err != nil {
 		return nil, partition.Appended{}, err
 	}
@@ -103,6 +106,9 @@ func appendOne(topics *topicResolver, sent *kafka.ProducePartition, acks int16, 
 	}
 	if acks < -1 || acks > 1 {
 		return nil, partition.Appended{}, errInvalidAcks
+	}
+	if refusal != nil {
+		return nil, partition.Appended{}, refusal
 	}
 	appended, err := p.Append(sent.Records, options)
 	return p, appended, err

@@ -22,6 +22,7 @@ type produceAnswer struct {
 	version, acks int16
 	response      kafka.ProduceResponse
 	appendedBytes int
+	admissions    admissions // nil on the loop
 	uncommitted   []pendingCommit
 	next          *produceAnswer // in the ackQueue
 }

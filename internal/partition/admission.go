@@ -133,7 +133,7 @@ func (p *Partition) checkAdmitted(sender *producer, b batch.Batch) error {
 		return err
 	}
 	switch a := p.applicants[id]; {
-	case a == nil || !a.granted || a.grantedEpoch != epoch:
+	case id < 0 || a == nil || !a.granted || a.grantedEpoch != epoch:
 		return errNotInTransaction
 	case sender == nil && a.sequenceEpoch == epoch && b.BaseSequence() > a.lowestSequence:
 		return outOfOrder(b, a.lowestSequence)

@@ -1,0 +1,77 @@
+package kafkaapi
+
+// AddPartitionsToTxn, versions 0-5. Clients send up to 3. From 4 it is a
+// partition leader's request, for many transactions, and may only verify.
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/txn"
+)
+
+const addPartitionsBatchVersion = 4
+
+var errNotAttempted = errcode.New(errcode.OperationNotAttempted, "another partition of the request does not exist")
+
+func (s *Server) addPartitionsToTxn(from *caller, request *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+	response := kmsg.NewPtrAddPartitionsToTxnResponse()
+	for _, asked := range request.Transactions {
+		response.Transactions = append(response.Transactions, s.addToTransaction(from, request.Version, &asked))
+	}
+	if request.Version >= addPartitionsBatchVersion {
+		return response
+	}
+
+	only := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: request.TransactionalID, ProducerID: request.ProducerID, ProducerEpoch: request.ProducerEpoch}
+	for _, topic := range request.Topics {
+		only.Topics = append(only.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(topic))
+	}
+	for _, topic := range s.addToTransaction(from, request.Version, &only).Topics {
+		answer := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
+		for _, result := range topic.Partitions {
+			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(result))
+		}
+		response.Topics = append(response.Topics, answer)
+	}
+	return response
+}
+
+func (s *Server) addToTransaction(from *caller, version int16, asked *kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
+	request := &txn.AddRequest{
+		ID: asked.TransactionalID, Producer: txn.Producer{ID: asked.ProducerID, Epoch: asked.ProducerEpoch},
+		VerifyOnly: asked.VerifyOnly, Bumps: version >= addPartitionsBatchVersion,
+	}
+	var errs []error
+	allExist, seen := true, map[txn.TopicPartition]bool{}
+	for _, topic := range asked.Topics {
+		found := s.broker.Cluster.Image().Topic(topic.Topic)
+		for _, index := range topic.Partitions {
+			p, err := txn.TopicPartition{Topic: topic.Topic, Partition: index}, errNotAttempted
+			if seen[p] {
+				continue
+			}
+			if found == nil || index < 0 || int(index) >= len(found.Partitions) {
+				allExist, err = false, errNoSuchPartition
+			}
+			seen[p], request.Partitions, errs = true, append(request.Partitions, p), append(errs, err)
+		}
+	}
+	if allExist {
+		errs = s.broker.Transactions.AddPartitions(from.ctx, request)
+	}
+
+	answer := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: asked.TransactionalID}
+	for i, p := range request.Partitions {
+		if i == 0 || p.Topic != request.Partitions[i-1].Topic {
+			answer.Topics = append(answer.Topics, kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: p.Topic})
+		}
+		topic := &answer.Topics[len(answer.Topics)-1]
+		topic.Partitions = append(topic.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{
+			Partition: p.Partition, ErrorCode: fencingCode(errs[i], version >= producerFencedVersion),
+		})
+	}
+	return answer
+}
+
+var errNoSuchPartition = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
