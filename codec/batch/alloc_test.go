@@ -6,10 +6,12 @@ package batch
 
 import (
 	"errors"
+	"runtime/debug"
 	"testing"
 )
 
 func TestSteadyPathsAllocateNothing(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection empties the pools
 	for _, s := range shapes {
 		records := s.records()
 		for _, op := range operations {

@@ -44,6 +44,22 @@ func (p *Partition) Append(data []byte, options AppendOptions) (Appended, error)
 		return Appended{}, ErrWouldBlock
 	}
 	settings := p.settings.Load()
+	if !settings.LogAppendTime || len(data) < batch.HeaderBytes {
+		return p.validateAndAppend(data, settings, options)
+	}
+	// Validation stamps the time, and would refuse its own stamp in a retry.
+	sent := [batch.HeaderBytes]byte(data)
+	appended, err := p.validateAndAppend(data, settings, options)
+	if err != nil {
+		copy(data, sent[:])
+	}
+	return appended, err
+}
+
+func (p *Partition) validateAndAppend(data []byte, settings *config.Topic, options AppendOptions) (Appended, error) {
+	if to, needed := recompression(data, settings); needed {
+		return p.appendRecompressed(data, to, settings, options)
+	}
 	if err := p.validate(data, settings, options); err != nil {
 		return Appended{}, err
 	}

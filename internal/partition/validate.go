@@ -31,6 +31,10 @@ func (p *Partition) validate(data []byte, settings *config.Topic, options Append
 	if err := checkSize(len(data), settings); err != nil {
 		return err
 	}
+	return p.validateRecords(data, settings, options)
+}
+
+func (p *Partition) validateRecords(data []byte, settings *config.Topic, options AppendOptions) error {
 	rules := batch.Rules{
 		MaxInflatedBytes: loopInflatedBytes(data),
 		RequireKey:       settings.Compact,
