@@ -10,6 +10,7 @@ var adminAPIs = []api{
 	control(0, 13, largeRequestBytes, (*Server).metadata).widening(),
 	control(2, 7, largeRequestBytes, (*Server).createTopics).widening(),
 	control(1, 6, largeRequestBytes, (*Server).deleteTopics),
+	control(0, 2, largeRequestBytes, (*Server).deleteRecords),
 	control(1, 4, largeRequestBytes, (*Server).describeConfigs).widening(),
 	control(0, 3, largeRequestBytes, (*Server).createPartitions).widening(),
 	control(0, 2, largeRequestBytes, (*Server).alterConfigs).widening(),

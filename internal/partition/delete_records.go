@@ -14,10 +14,10 @@ func (p *Partition) DeleteRecords(offset int64) (startOffset int64, err error) {
 	if err := p.Err(); err != nil {
 		return 0, err
 	}
-	highWatermark := p.HighWatermark()
+	settings, highWatermark := p.settings.Load(), p.HighWatermark()
 	switch {
-	case !p.settings.Load().Delete:
-		return 0, errcode.New(errcode.PolicyViolation, "the cleanup.policy of %s does not include delete", p.ID.Topic)
+	case settings.Compact && !settings.Delete:
+		return 0, errcode.New(errcode.PolicyViolation, "the cleanup.policy of %s is compact without delete", p.ID.Topic)
 	case offset == Latest:
 		offset = highWatermark
 	case offset < 0 || offset > highWatermark:
