@@ -71,6 +71,7 @@ func Open(o Options) (*Broker, error) {
 	var ctx context.Context
 	ctx, b.stopUpkeep = context.WithCancel(context.Background())
 	b.upkeep.Go(func() { b.expireRegularly(ctx) })
+	b.upkeep.Go(func() { b.compactRegularly(ctx) })
 	return b, nil
 }
 
