@@ -82,6 +82,7 @@ const (
 	UnsupportedEndpointType            Code = 115
 	TransactionAbortable               Code = 120
 	InvalidRegularExpression           Code = 128
+	RebootstrapRequired                Code = 129
 )
 
 // String returns Kafka's name for the code, such as OFFSET_OUT_OF_RANGE.

@@ -63,7 +63,7 @@ var dataAPIs = []api{
 	control(1, 11, largeRequestBytes, (*Server).listOffsets),
 	control(2, 4, largeRequestBytes, (*Server).offsetForLeaderEpoch),
 	control(0, 5, smallRequestBytes, (*Server).initProducerID),
-	control(0, 4, smallRequestBytes, (*Server).apiVersions),
+	control(0, 5, smallRequestBytes, (*Server).apiVersions),
 }
 
 func indexAPIs() []*api {

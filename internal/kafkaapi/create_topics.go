@@ -24,7 +24,7 @@ func (s *Server) createTopics(from *caller, request *kmsg.CreateTopicsRequest) *
 	response := kmsg.NewPtrCreateTopicsResponse()
 	for _, result := range s.broker.Cluster.CreateTopics(ctx, topics, request.ValidateOnly) {
 		answer := kmsg.NewCreateTopicsResponseTopic()
-		answer.Topic = result.Ref.Name
+		answer.Topic, answer.Configs = result.Ref.Name, []kmsg.CreateTopicsResponseTopicConfig{}
 		answer.ErrorCode, answer.ErrorMessage = int16(errcode.Of(result.Err)), errcode.MessageOf(result.Err)
 		if t := result.Topic; t != nil && request.Version >= 5 {
 			answer.TopicID = t.ID

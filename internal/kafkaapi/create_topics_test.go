@@ -73,6 +73,12 @@ func TestCreateTopicsAnswersWithTheEffectiveSettings(t *testing.T) {
 	}
 }
 
+func TestARefusedTopicHasAnEmptyListOfSettings(t *testing.T) {
+	if got := askCreateTopics(brokertest.Start(t).Dial(), 5, false, wantTopic(0, 1))[0].Configs; got == nil || len(got) > 0 {
+		t.Errorf("settings = %#v", got)
+	}
+}
+
 func TestCreateTopicsRefusalsHaveKafkasCodesAndCreateNothing(t *testing.T) {
 	b := brokertest.Start(t)
 	conn := b.Dial()

@@ -80,7 +80,7 @@ func (all *fetchSessions) applyFull(request *kafka.FetchRequest, byID bool) *fet
 	session := &all.anonymous
 	session.replace(request.Partitions)
 	all.charge(session)
-	if request.SessionEpoch == sessionEpochClose || session.overBudget || len(session.targets) == 0 {
+	if request.SessionEpoch == sessionEpochClose || session.overBudget {
 		return session
 	}
 	if len(all.open) == maxSessionsPerConnection {

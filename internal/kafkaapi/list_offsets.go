@@ -42,21 +42,30 @@ func (s *Server) listOffsets(_ *caller, request *kmsg.ListOffsetsRequest) *kmsg.
 	for _, topic := range request.Topics {
 		answer := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, asked := range topic.Partitions {
-			found, code := noOffset, errcode.InvalidRequest
-			if mentions[topicPartition{topic.Topic, asked.Partition}] == 1 {
+			found, code, key := noOffset, errcode.InvalidRequest, topicPartition{topic.Topic, asked.Partition}
+			switch mentions[key] {
+			case 0:
+				continue // a repeated partition is refused once
+			case 1:
 				found, code = s.findOffset(request, topic.Topic, &asked)
 			}
+			delete(mentions, key)
 			answer.Partitions = append(answer.Partitions, kmsg.ListOffsetsResponseTopicPartition{
 				Partition: asked.Partition, ErrorCode: int16(code),
 				Offset: found.Offset, Timestamp: found.TimestampMillis, LeaderEpoch: found.LeaderEpoch,
 			})
 		}
-		response.Topics = append(response.Topics, answer)
+		if len(answer.Partitions) > 0 {
+			response.Topics = append(response.Topics, answer)
+		}
 	}
 	return response
 }
 
 func (s *Server) findOffset(request *kmsg.ListOffsetsRequest, topic string, asked *kmsg.ListOffsetsRequestTopicPartition) (segment.Found, errcode.Code) {
+	if request.IsolationLevel != 0 && request.IsolationLevel != readCommittedLevel {
+		return noOffset, errcode.InvalidRequest
+	}
 	timestamp := asked.Timestamp
 	if since, known := specialTimestampSince[timestamp]; timestamp < 0 && (!known || request.Version < since) {
 		return noOffset, errcode.UnsupportedVersion

@@ -11,6 +11,11 @@ import (
 )
 
 func (s *Server) syncGroup(from *caller, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+	response := kmsg.NewPtrSyncGroupResponse()
+	if request.Version >= 5 && (request.ProtocolType == nil || request.Protocol == nil) {
+		response.ErrorCode = int16(errcode.InconsistentGroupProtocol)
+		return response
+	}
 	assignments := map[string][]byte{}
 	for _, assigned := range request.GroupAssignment {
 		assignments[assigned.MemberID] = assigned.MemberAssignment
@@ -21,7 +26,6 @@ func (s *Server) syncGroup(from *caller, request *kmsg.SyncGroupRequest) *kmsg.S
 		Generation: request.Generation, ProtocolType: request.ProtocolType, Protocol: request.Protocol,
 		Assignments: assignments,
 	})
-	response := kmsg.NewPtrSyncGroupResponse()
 	response.ErrorCode = int16(errcode.Of(err))
 	if err == nil {
 		response.ProtocolType, response.Protocol, response.MemberAssignment = &result.ProtocolType, &result.Protocol, result.Assignment

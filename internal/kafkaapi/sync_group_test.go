@@ -50,7 +50,9 @@ func TestSyncChecksTheProtocolFromVersion5(t *testing.T) {
 	}{
 		{new("other"), new("range"), errcode.InconsistentGroupProtocol},
 		{new("test"), new("other"), errcode.InconsistentGroupProtocol},
-		{nil, nil, errcode.None},
+		{nil, new("range"), errcode.InconsistentGroupProtocol},
+		{new("test"), nil, errcode.InconsistentGroupProtocol},
+		{new("test"), new("range"), errcode.None},
 	} {
 		request := leader.syncRequest()
 		request.ProtocolType, request.Protocol = c.protocolType, c.protocol
