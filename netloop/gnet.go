@@ -14,11 +14,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lingerMillis is the silence after which a reactor gives its scheduler slot back.
-const lingerMillis = 10
+const (
+	// lingerMillis is the silence after which a reactor gives its scheduler slot back.
+	lingerMillis = 10
+	// minSpareSlots is how far GOMAXPROCS must exceed the reactors for any to linger.
+	minSpareSlots = 2
+)
 
-// lingering counts the process's reactors that hold a scheduler slot while they wait.
-var lingering atomic.Int32
+// runningPollers counts the reactors of every engine in the process.
+var runningPollers atomic.Int32
+
+func mayLinger() bool { return int(runningPollers.Load())+minSpareSlots <= runtime.GOMAXPROCS(0) }
 
 // gnetPoller is gnet's epoll loop. gnet's engine is not used, because it can
 // neither pause reading nor report that a socket takes sendfile again.
@@ -31,7 +37,6 @@ type gnetPoller struct {
 	epollFd int
 	ready   func(fd int) bool
 
-	slots         int32 // GOMAXPROCS
 	lingerPlanned bool
 	sawEvents     bool
 	events        [128]unix.EpollEvent
@@ -43,7 +48,7 @@ func openPoller() (poller, error) {
 		return nil, err
 	}
 	fd := reflect.ValueOf(p).Elem().FieldByName("fd") // gnet has no accessor for it
-	return &gnetPoller{poller: p, epollFd: int(fd.Int()), slots: int32(runtime.GOMAXPROCS(0))}, nil
+	return &gnetPoller{poller: p, epollFd: int(fd.Int())}, nil
 }
 
 func (p *gnetPoller) watch(fd int, from, to interest) error {
@@ -65,6 +70,8 @@ func (p *gnetPoller) watch(fd int, from, to interest) error {
 }
 
 func (p *gnetPoller) run(ready func(fd int) bool) error {
+	runningPollers.Add(1)
+	defer runningPollers.Add(-1)
 	p.ready = ready
 	linger := p.linger
 	err := p.poller.Polling(func(fd int, _ netpoll.IOEvent, _ netpoll.IOFlags) error {
@@ -72,7 +79,7 @@ func (p *gnetPoller) run(ready func(fd int) bool) error {
 			return errorx.ErrEngineShutdown
 		}
 		// As a task, because gnet runs those once it has delivered all the events that it holds.
-		if !p.lingerPlanned && lingering.Load()+1 < p.slots {
+		if !p.lingerPlanned && mayLinger() {
 			p.lingerPlanned = p.poller.Trigger(queue.HighPriority, linger, nil) == nil
 		}
 		return nil
@@ -84,14 +91,10 @@ func (p *gnetPoller) run(ready func(fd int) bool) error {
 }
 
 // linger handles events until there is a pause. The scheduler is not told of
-// these waits, so one of its slots is always left to other goroutines. A
-// garbage collection interrupts the wait with a signal.
+// these waits, so other goroutines need slots of their own. A garbage
+// collection interrupts the wait with a signal.
 func (p *gnetPoller) linger(any) error {
 	p.lingerPlanned = false
-	defer lingering.Add(-1)
-	if lingering.Add(1) >= p.slots {
-		return nil
-	}
 	for {
 		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epollFd), uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), lingerMillis, 0, 0)
 		switch {
@@ -116,7 +119,7 @@ func (p *gnetPoller) linger(any) error {
 func (p *gnetPoller) stillBusy() bool {
 	busy := p.sawEvents
 	p.sawEvents = false
-	return busy
+	return busy && mayLinger()
 }
 
 func (p *gnetPoller) close() error { return p.poller.Close() }
