@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"strings"
 	"syscall"
 
@@ -15,11 +14,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/server"
 )
 
-const (
-	maxReactors = 1024
-	// With one, a long job such as compaction would hold up every control request.
-	minBackgroundSlots = 2
-)
+const maxReactors = 1024
 
 func newServeCommand() *cobra.Command {
 	var options server.Options
@@ -70,9 +65,6 @@ func serve(ctx context.Context, options server.Options) error {
 	if options.BusyPoll < 0 {
 		return fmt.Errorf("--busy-poll is %v and cannot be negative", options.BusyPoll)
 	}
-	// A busy reactor keeps its scheduler slot while it waits, so background
-	// work needs slots of its own.
-	runtime.GOMAXPROCS(options.Reactors + max(runtime.GOMAXPROCS(0)/2, minBackgroundSlots))
 
 	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	options.Logger = logger

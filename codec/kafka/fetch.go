@@ -3,7 +3,7 @@ package kafka
 // The versions of Fetch. Log start offsets come in 5, sessions in 7, the current
 // leader epoch in 9, racks in 11 and the last fetched epoch in 12. Topics go by
 // id from 13, and the replica id moves into a tagged field in 15. No other
-// tagged field is read, and none is written.
+// tagged field is read, and only the diverging epoch is written.
 const (
 	FetchKey             = 1
 	FetchMinVersion      = 4
@@ -14,6 +14,8 @@ const (
 const (
 	replicaStateVersion = 15
 	replicaStateTag     = 1
+	divergingEpochTag   = 0
+	divergingEpochBytes = 4 + 8 + 1
 )
 
 // FetchRequest asks for batches from some partitions. A field that the
@@ -126,9 +128,19 @@ type FetchResult struct {
 	AbortedTransactions []AbortedTransaction
 	// PreferredReadReplica is -1 unless the consumer should turn to that broker.
 	PreferredReadReplica int32
-	RecordsBytes         int
+	// Diverged tells a reader, from version 12, that its last epoch went on
+	// further than it does here: the two logs agree at most until DivergingEpoch ends.
+	Diverged       bool
+	DivergingEpoch EpochEnd
+	RecordsBytes   int
 	// RecordsAt is set by AppendFrame: the records belong before this index of its result.
 	RecordsAt int
+}
+
+// EpochEnd is a leader epoch and the offset after its last record.
+type EpochEnd struct {
+	Epoch     int32
+	EndOffset int64
 }
 
 // AbortedTransaction tells a read_committed consumer which records to drop.
@@ -182,5 +194,10 @@ func (e *encoder) fetchResult(p *FetchResult) {
 	}
 	e.length(p.RecordsBytes) // never null, which librdkafka refuses
 	p.RecordsAt = len(e.out)
+	if p.Diverged && e.flexible {
+		e.out = append(e.out, 1, divergingEpochTag, divergingEpochBytes) // one tagged field, whose own tags follow
+		e.int32(p.DivergingEpoch.Epoch)
+		e.int64(p.DivergingEpoch.EndOffset)
+	}
 	e.noTags()
 }

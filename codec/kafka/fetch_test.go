@@ -117,6 +117,10 @@ func (r random) fetchResponse() (ours *FetchResponse, records [][]byte, twin *km
 				HighWatermark: p.HighWatermark, LastStableOffset: p.LastStableOffset, LogStartOffset: p.LogStartOffset,
 				PreferredReadReplica: p.PreferredReadReplica, RecordsBytes: len(p.RecordBatches),
 			}
+			if result.Diverged = r.IntN(4) == 0; result.Diverged {
+				result.DivergingEpoch = EpochEnd{r.Int32(), r.Int64()}
+				p.DivergingEpoch.Epoch, p.DivergingEpoch.EndOffset = result.DivergingEpoch.Epoch, result.DivergingEpoch.EndOffset
+			}
 			if count := r.IntN(4) - 1; count >= 0 {
 				result.AbortedTransactions = make([]AbortedTransaction, count)
 				p.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, count)

@@ -134,10 +134,17 @@ func (f *fetcher) read(mayBlock bool) bool {
 		if target.err = target.partition.CheckLeader(target.leaderEpoch); target.err != nil {
 			continue
 		}
-		target.fetched, target.err = target.partition.Read(partition.ReadOptions{
+		if target.diverged, target.err = target.partition.Divergence(target.offset, target.lastEpoch); target.err != nil {
+			continue
+		}
+		options := partition.ReadOptions{
 			Offset: target.offset, MaxBytes: min(target.maxBytes, f.maxBytes-readBytes),
 			AtLeastOne: readBytes == 0, MayBlock: mayBlock, ReadCommitted: f.readCommitted,
-		})
+		}
+		if target.diverged != nil {
+			options = partition.ReadOptions{Offset: target.partition.HighWatermark()} // the offsets alone
+		}
+		target.fetched, target.err = target.partition.Read(options)
 		if target.err != nil && errors.Is(target.err, partition.ErrWouldBlock) {
 			return false
 		}
@@ -154,7 +161,7 @@ func (f *fetcher) due() bool {
 	}
 	for _, target := range f.session.targets {
 		// When a limit cut a range short, waiting would not make it longer.
-		if target.err != nil || target.fetched.Records.More {
+		if target.err != nil || target.diverged != nil || target.fetched.Records.More {
 			return true
 		}
 	}

@@ -61,7 +61,9 @@ func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
 	fetched := &target.fetched
 	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = fetched.HighWatermark, fetched.LastStableOffset, fetched.StartOffset
 	result.RecordsBytes = fetched.Records.SizeBytes
-	if f.readCommitted {
+	if result.Diverged = target.diverged != nil; result.Diverged {
+		result.DivergingEpoch = kafka.EpochEnd(*target.diverged)
+	} else if f.readCommitted {
 		result.AbortedTransactions = noAbortedTransactions
 		for _, aborted := range fetched.Aborted {
 			result.AbortedTransactions = append(result.AbortedTransactions, kafka.AbortedTransaction{ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset})
@@ -74,7 +76,7 @@ func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
 // noteSent remembers what the client is about to learn, and reports whether
 // any of it is news.
 func (t *fetchTarget) noteSent(result *kafka.FetchResult) bool {
-	news := result.ErrorCode != 0 || result.RecordsBytes > 0 ||
+	news := result.ErrorCode != 0 || result.RecordsBytes > 0 || result.Diverged ||
 		result.HighWatermark != t.sentHighWatermark || result.LogStartOffset != t.sentStartOffset
 	t.sentHighWatermark, t.sentStartOffset = result.HighWatermark, result.LogStartOffset
 	return news

@@ -23,7 +23,8 @@ type fetchTarget struct {
 	offset      int64
 	maxBytes    int
 	leaderEpoch int32
-	wanted      bool // false marks it for removal
+	lastEpoch   int32 // of the record before offset, or -1
+	wanted      bool  // false marks it for removal
 
 	// What the client was last told.
 	sentHighWatermark, sentStartOffset int64
@@ -32,6 +33,7 @@ type fetchTarget struct {
 	partition           *partition.Partition // nil if there is none; err says why
 	err                 error
 	fetched             partition.Fetched
+	diverged            *partition.EpochEnd // set in place of records
 	watch               partition.Watch
 	listed, gaveRecords bool
 }
@@ -74,6 +76,7 @@ func (s *fetchSession) update(partitions []kafka.FetchPartition) {
 		asked := &partitions[i]
 		target = s.targetFor(asked, target)
 		target.offset, target.maxBytes, target.leaderEpoch = asked.FetchOffset, int(asked.MaxBytes), asked.CurrentLeaderEpoch
+		target.lastEpoch = asked.LastFetchedEpoch
 		if !target.wanted {
 			target.wanted = true
 			s.targets = append(s.targets, target)

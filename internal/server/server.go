@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +25,13 @@ import (
 	"github.com/penstock-broker/penstock/netloop"
 )
 
-// drainTimeout is how long clients get to read their last answers at shutdown.
-const drainTimeout = 3 * time.Second
+const (
+	// drainTimeout is how long clients get to read their last answers at shutdown.
+	drainTimeout = 3 * time.Second
+	// backgroundSlots is the GOMAXPROCS beyond the reactors, which keep their
+	// slots while they wait. Compaction and syncs must leave one for control requests.
+	backgroundSlots = 4
+)
 
 // Options says how to run a broker.
 type Options struct {
@@ -148,6 +154,7 @@ func (s *Server) openCore(o Options, settings *config.Broker) (*broker.Broker, e
 
 // startEngine also returns a context that ends when the engine begins to drain.
 func (s *Server) startEngine(o Options, core *broker.Broker) (*netloop.Engine, context.Context, error) {
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), o.Reactors+backgroundSlots))
 	engine, err := netloop.Start(netloop.Options{
 		Reactors: o.Reactors, BusyPoll: o.BusyPoll, Logger: o.Logger,
 		MaxConnections: func() int { return core.Cluster.Image().Settings.MaxConnections },
