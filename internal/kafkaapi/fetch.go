@@ -19,7 +19,10 @@ const maxFetchBytes = 1 << 30
 
 const readCommittedLevel = 1
 
-var errNotAReplica = errcode.New(errcode.NotLeaderOrFollower, "the client gave a replica id, and is not a replica")
+var (
+	errNotAReplica    = errcode.New(errcode.NotLeaderOrFollower, "the client gave a replica id, and is not a replica")
+	errIsolationLevel = errcode.New(errcode.InvalidRequest, "the isolation level must be 0 or 1")
+)
 
 type fetchState uint8
 
@@ -109,6 +112,9 @@ func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest
 		if target.err == nil && request.ReplicaID >= 0 {
 			target.partition, target.err = nil, errNotAReplica
 		}
+		if request.IsolationLevel != 0 && !f.readCommitted {
+			target.partition, target.err = nil, errIsolationLevel
+		}
 	}
 	f.attempt()
 }
@@ -131,7 +137,7 @@ func (f *fetcher) read(mayBlock bool) bool {
 		if target.partition == nil {
 			continue
 		}
-		if target.err = target.partition.CheckLeader(target.leaderEpoch); target.err != nil {
+		if target.err = target.partition.CheckLeader(max(target.leaderEpoch, -1)); target.err != nil {
 			continue
 		}
 		if target.diverged, target.err = target.partition.Divergence(target.offset, target.lastEpoch); target.err != nil {

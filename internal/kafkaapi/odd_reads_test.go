@@ -27,6 +27,20 @@ func TestListOffsetsRefusesAnUnknownIsolationLevel(t *testing.T) {
 	}
 }
 
+func TestFetchRefusesAnUnknownIsolationLevel(t *testing.T) {
+	w := newWireTopic(t, brokertest.StartPenstock(t, nil), 1)
+	request := w.topic.FetchRequest(12, 0)
+	request.IsolationLevel = 2
+	w.want("fetch", w.summary(w.fetch(request)), "[0:INVALID_REQUEST]")
+}
+
+func TestFetchTakesAnyNegativeLeaderEpochAsNone(t *testing.T) {
+	w := newWireTopic(t, brokertest.Start(t), 1)
+	request := w.topic.FetchRequest(12, 0)
+	request.Topics[0].Partitions[0].CurrentLeaderEpoch = -2
+	w.want("fetch", w.summary(w.fetch(request)), "[0:[]]")
+}
+
 func TestAFetchSessionMayOpenWithNoPartitions(t *testing.T) {
 	request := brokertest.Topic{}.FetchRequest(12)
 	request.SessionEpoch = 0
