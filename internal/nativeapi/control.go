@@ -9,10 +9,15 @@ import (
 const (
 	maxControlsPerConnection = 32
 	// maxConcurrentBytes is the broker's memory for requests that run beside
-	// their connection. One costs its payload and goroutineBytes, so about 2,000
-	// joins can be parked. Beyond that, a request pauses its connection instead.
+	// their connection. One costs goroutineBytes, and its payload times expansion
+	// for the decoded request and the answer. Beyond it, a request pauses its connection.
 	maxConcurrentBytes = 32 << 20
 	goroutineBytes     = 16 << 10
+	expansion          = 8
+	// Each connection may run a few small requests without a share, so that
+	// nobody else can make its join hold up its heartbeats or its records.
+	freeControls     = 2
+	freeControlBytes = 4 << 10
 	// maxQueuedAnswerBytes of unsent output in memory holds back further answers.
 	maxQueuedAnswerBytes = 64 << 10
 )
@@ -41,7 +46,10 @@ func (c *connection) control(served *operation, header native.Header, payload []
 	if state.closed == nil {
 		state.wideTurn, state.sendTurn, state.closed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	}
-	costBytes := int64(len(payload) + goroutineBytes)
+	var costBytes int64
+	if state.running >= freeControls || len(payload) > freeControlBytes {
+		costBytes = int64(len(payload)*expansion + goroutineBytes)
+	}
 	if !c.server.concurrency.TryAcquire(costBytes) {
 		// Nothing more is read until this answer is queued, so it needs no turn.
 		var frame []byte

@@ -19,8 +19,12 @@ func (c *connection) position(header native.Header, payload []byte) (native.Read
 		return request, nil, malformed(header.Opcode, err)
 	}
 	h, err := c.readable(request.Handle)
-	if err != nil || request.LastEpoch < 0 {
+	if err != nil {
 		return request, h, err
+	}
+	// Noted first, so that a subscription notices a change of leader during the check.
+	if h.checkedEpoch = h.partition.LeaderEpoch(); request.LastEpoch < 0 {
+		return request, h, nil
 	}
 	if err := checkLeader(h.partition, request.LastEpoch); err != nil {
 		return request, h, err

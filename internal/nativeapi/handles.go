@@ -43,6 +43,8 @@ var unbound = binding{readErr: errNotOpen, writeErr: errNotOpen}
 type handle struct {
 	number native.Handle
 	binding
+	// checkedEpoch is the leader epoch in which a position was last checked.
+	checkedEpoch int32
 	// changed is posted when a watched partition may have moved.
 	changed *netloop.Task
 

@@ -118,7 +118,8 @@ func (c *connection) acknowledge(h *handle, id uint32, request *native.Produce, 
 	c.sendSettled(h)
 }
 
-// settle reports whether the answer is known.
+// settle reports whether the answer is known. While a partition has one replica,
+// what its leader has is what is committed, so AckLeader waits as AckAll does.
 func (a *waitingAck) settle() (settled bool) {
 	if a.err == nil {
 		settled, a.err = a.partition.Committed(a.endOffset)

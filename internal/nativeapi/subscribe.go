@@ -33,14 +33,13 @@ func (c *connection) subscribe(header native.Header, payload []byte) progress {
 	if err != nil {
 		return c.fail(header, h, err)
 	}
-	leaderEpoch := h.partition.LeaderEpoch()
 	// A read of no bytes checks the offset and never needs the disk.
 	fetched, err := h.partition.Read(partition.ReadOptions{Offset: request.Offset})
 	if err != nil {
 		return c.fail(header, h, err)
 	}
 	c.sendRecords(header, request.Offset, &fetched)
-	h.active, h.id, h.offset, h.leaderEpoch = true, header.ID, request.Offset, leaderEpoch
+	h.active, h.id, h.offset, h.leaderEpoch = true, header.ID, request.Offset, h.checkedEpoch
 	h.committedOnly, h.creditBytes = request.CommittedOnly, int64(request.Bytes)
 	// Not at once, so that every subscription in this read gets a place in line first.
 	c.enqueue(h)

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/tools/internal/fixture"
 )
@@ -30,14 +32,19 @@ type crowd struct {
 	settled   atomic.Int32 // writers that have finished, or been held back at least once
 }
 
-// startCrowd returns once the broker has taken all that it will of payload from each connection.
+// startCrowd returns once the broker has taken all that it will of payload from each
+// connection. They go to the port of the protocol that payload is in.
 func startCrowd(t *testing.T, broker *harness.Process, payload []byte) *crowd {
 	t.Helper()
 	c := &crowd{}
 	t.Cleanup(c.disperse)
+	address := broker.KafkaAddr
+	if bytes.HasPrefix(payload, []byte(native.Magic)) {
+		address = broker.NativeAddr
+	}
 	dialer := net.Dialer{Control: shrinkSocket}
 	for range crowdSize {
-		conn, err := dialer.DialContext(fixture.Context(t), "tcp", broker.KafkaAddr)
+		conn, err := dialer.DialContext(fixture.Context(t), "tcp", address)
 		fixture.Must(t, "connect", err)
 		c.conns = append(c.conns, conn)
 	}

@@ -83,6 +83,7 @@ func testCrowd(t *testing.T, broker *harness.Process, payload []byte) {
 		b.roundTrip(8, largeValueBytes)
 		b.checkLog()
 	}
+	nativeRoundTrips(t, broker)
 	peakBytes := peak()
 	t.Logf("the crowd sent %d MiB; others were served in %s; anonymous memory peaked at %d MiB",
 		crowd.sentBytes.Load()>>20, time.Since(began).Round(time.Millisecond), peakBytes>>20)
