@@ -4,6 +4,8 @@ package kafkaapi
 // partition leader's request, for many transactions, and may only verify.
 
 import (
+	"context"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -12,12 +14,17 @@ import (
 
 const addPartitionsBatchVersion = 4
 
-var errNotAttempted = errcode.New(errcode.OperationNotAttempted, "another partition of the request does not exist")
+var (
+	errNoSuchPartition = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
+	errNotAttempted    = errcode.New(errcode.OperationNotAttempted, "another partition of the request does not exist")
+)
 
 func (s *Server) addPartitionsToTxn(from *caller, request *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+	ctx, cancel := from.within(manyTransactionsTimeoutMillis)
+	defer cancel()
 	response := kmsg.NewPtrAddPartitionsToTxnResponse()
 	for _, asked := range request.Transactions {
-		response.Transactions = append(response.Transactions, s.addToTransaction(from, request.Version, &asked))
+		response.Transactions = append(response.Transactions, s.addToTransaction(ctx, request.Version, &asked))
 	}
 	if request.Version >= addPartitionsBatchVersion {
 		return response
@@ -27,7 +34,7 @@ func (s *Server) addPartitionsToTxn(from *caller, request *kmsg.AddPartitionsToT
 	for _, topic := range request.Topics {
 		only.Topics = append(only.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(topic))
 	}
-	for _, topic := range s.addToTransaction(from, request.Version, &only).Topics {
+	for _, topic := range s.addToTransaction(ctx, request.Version, &only).Topics {
 		answer := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
 		for _, result := range topic.Partitions {
 			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(result))
@@ -37,7 +44,7 @@ func (s *Server) addPartitionsToTxn(from *caller, request *kmsg.AddPartitionsToT
 	return response
 }
 
-func (s *Server) addToTransaction(from *caller, version int16, asked *kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
+func (s *Server) addToTransaction(ctx context.Context, version int16, asked *kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
 	request := &txn.AddRequest{
 		ID: asked.TransactionalID, Producer: txn.Producer{ID: asked.ProducerID, Epoch: asked.ProducerEpoch},
 		VerifyOnly: asked.VerifyOnly, Bumps: version >= addPartitionsBatchVersion,
@@ -58,7 +65,7 @@ func (s *Server) addToTransaction(from *caller, version int16, asked *kmsg.AddPa
 		}
 	}
 	if allExist {
-		errs = s.broker.Transactions.AddPartitions(from.ctx, request)
+		errs = s.broker.Transactions.AddPartitions(ctx, request)
 	}
 
 	answer := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: asked.TransactionalID}
@@ -73,5 +80,3 @@ func (s *Server) addToTransaction(from *caller, version int16, asked *kmsg.AddPa
 	}
 	return answer
 }
-
-var errNoSuchPartition = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")

@@ -13,6 +13,10 @@ var transactionAPIs = []api{
 	control(0, 2, largeRequestBytes, (*Server).listTransactions).widening(),
 }
 
+// manyTransactionsTimeoutMillis bounds a request that may wait for each of many
+// transactions in turn, and has no timeout of its own.
+const manyTransactionsTimeoutMillis = 10_000
+
 // producerFencedVersion is where AddPartitionsToTxn, AddOffsetsToTxn and EndTxn learn PRODUCER_FENCED.
 const producerFencedVersion = 2
 

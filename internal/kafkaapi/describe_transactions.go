@@ -9,9 +9,11 @@ import (
 )
 
 func (s *Server) describeTransactions(from *caller, request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+	ctx, cancel := from.within(manyTransactionsTimeoutMillis)
+	defer cancel()
 	response := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range distinct(request.TransactionalIDs) {
-		found, err := s.broker.Transactions.Describe(from.ctx, id)
+		found, err := s.broker.Transactions.Describe(ctx, id)
 		answer := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: int16(errcode.Of(err))}
 		if err == nil {
 			answer.State, answer.TimeoutMillis, answer.StartTimestamp = found.State.String(), found.TimeoutMillis, found.StartMillis

@@ -11,11 +11,8 @@ import (
 	"github.com/penstock-broker/penstock/internal/txn"
 )
 
-// writeMarkersTimeoutMillis bounds the wait for markers to commit, as the request has no timeout.
-const writeMarkersTimeoutMillis = 30_000
-
 func (s *Server) writeTxnMarkers(from *caller, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
-	ctx, cancel := from.within(writeMarkersTimeoutMillis)
+	ctx, cancel := from.within(manyTransactionsTimeoutMillis)
 	defer cancel()
 	response := kmsg.NewPtrWriteTxnMarkersResponse()
 	for _, sent := range request.Markers {

@@ -11,10 +11,11 @@ import (
 
 func newDeletingRig(t *testing.T) *compactRig { return newCompactRig(t, "cleanup.policy", "delete") }
 
-func transactionalBatch(producerID int64, sequence int32) batch.Batch {
+// transactionalBatch is from producer 1.
+func transactionalBatch(sequence int32) batch.Batch {
 	var builder batch.Builder
 	builder.Add(&batch.Record{Timestamp: -1, Value: []byte("value")})
-	options := transactionOf(producerID)
+	options := transactionOf(1)
 	options.BaseSequence = sequence
 	return builder.Finish(options)
 }
@@ -36,17 +37,17 @@ func (r *compactRig) admit(producerID int64, sequence int32) *Admission {
 func TestAMarkerVoidsTheCheckWithTheCoordinator(t *testing.T) {
 	r := newDeletingRig(t)
 	during := r.admit(1, 0)
-	r.wantAppend(transactionalBatch(1, 0), errcode.InvalidTxnState)
+	r.wantAppend(transactionalBatch(0), errcode.InvalidTxnState)
 	r.end(1, false)
 	if during.Grant() {
 		t.Error("an answer from before the marker was granted")
 	}
-	r.wantAppend(transactionalBatch(1, 0), errcode.InvalidTxnState)
+	r.wantAppend(transactionalBatch(0), errcode.InvalidTxnState)
 
 	after := r.admit(1, 0)
 	after.Grant()
 	r.end(1, false)
-	r.wantAppend(transactionalBatch(1, 0), errcode.InvalidTxnState)
+	r.wantAppend(transactionalBatch(0), errcode.InvalidTxnState)
 	during.Release()
 	after.Release()
 	if r.LastStableOffset() != 2 || len(r.applicants) > 0 {
@@ -61,21 +62,21 @@ func TestALaterBatchCannotOvertakeOneThatMustRetry(t *testing.T) {
 	second := r.admit(1, 1)
 	defer second.Release()
 	second.Grant()
-	r.wantAppend(transactionalBatch(1, 1), errcode.OutOfOrderSequenceNumber)
-	r.wantAppend(transactionalBatch(1, 0), errcode.None)
-	r.wantAppend(transactionalBatch(1, 1), errcode.None)
+	r.wantAppend(transactionalBatch(1), errcode.OutOfOrderSequenceNumber)
+	r.wantAppend(transactionalBatch(0), errcode.None)
+	r.wantAppend(transactionalBatch(1), errcode.None)
 }
 
 func TestOnlyTheFirstWriteOfATransactionLeavesTheLoop(t *testing.T) {
 	r := newDeletingRig(t)
 	r.put(batch.Options{}, "a")
-	if _, err := r.Append(transactionalBatch(1, 0), AppendOptions{}); !errors.Is(err, ErrWouldBlock) {
+	if _, err := r.Append(transactionalBatch(0), AppendOptions{}); !errors.Is(err, ErrWouldBlock) {
 		t.Fatalf("the first write gave %v", err)
 	}
 	r.put(transactionOf(1), "a")
 	var batches []batch.Batch
 	for sequence := range int32(101) {
-		batches = append(batches, transactionalBatch(1, 1+sequence))
+		batches = append(batches, transactionalBatch(1+sequence))
 	}
 	allocations := testing.AllocsPerRun(len(batches)-1, func() {
 		_, err := r.Append(batches[0], AppendOptions{})
@@ -96,9 +97,9 @@ func TestTheLastStableOffsetWaitsForTheMarkerToCommit(t *testing.T) {
 	r.mu.Unlock()
 	r.put(batch.Options{}, "c")
 	r.end(1, true)
-	for highWatermark, want := range []int64{2: 1, 3: 1, 4: 4}[2:] {
+	for _, want := range []int64{1, 4} {
 		r.mu.Lock()
-		r.commit(int64(highWatermark) + 2)
+		r.commit(r.HighWatermark() + 1)
 		r.mu.Unlock()
 		if got := r.LastStableOffset(); got != want {
 			t.Errorf("at high watermark %d it is %d, want %d", r.HighWatermark(), got, want)

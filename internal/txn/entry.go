@@ -99,9 +99,9 @@ func (e *entry) movedTo(state State, nowMillis int64) *entry {
 	return &next
 }
 
-// byTopic groups sorted partitions.
-func byTopic(partitions []TopicPartition, visit func(topic string, indexes []int32)) {
-	for len(partitions) > 0 {
+// EachTopic visits the transaction's partitions, topic by topic.
+func (t *Transaction) EachTopic(visit func(topic string, indexes []int32)) {
+	for partitions := t.Partitions; len(partitions) > 0; {
 		topic := partitions[0].Topic
 		var indexes []int32
 		for ; len(partitions) > 0 && partitions[0].Topic == topic; partitions = partitions[1:] {
@@ -109,9 +109,4 @@ func byTopic(partitions []TopicPartition, visit func(topic string, indexes []int
 		}
 		visit(topic, indexes)
 	}
-}
-
-// EachTopic visits the transaction's partitions, topic by topic.
-func (t *Transaction) EachTopic(visit func(topic string, indexes []int32)) {
-	byTopic(t.Partitions, visit)
 }
