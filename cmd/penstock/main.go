@@ -2,29 +2,18 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/penstock-broker/penstock/internal/cli"
 )
 
-func main() {
-	if err := newRootCommand().Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "penstock:", err)
-		os.Exit(1)
-	}
-}
+func main() { os.Exit(cli.Execute(newRootCommand())) }
 
 func newRootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:           "penstock",
-		Short:         "Penstock is a fast message broker that speaks Kafka's protocol",
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
-	})
+	root := &cobra.Command{Use: "penstock", Short: "Penstock is a fast message broker that speaks Kafka's protocol"}
 	root.AddCommand(newServeCommand())
+	root.AddCommand(cli.Commands()...)
 	return root
 }

@@ -1,0 +1,156 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
+
+// kafkaCluster speaks Kafka's protocol, to Penstock or to Apache Kafka.
+type kafkaCluster struct {
+	address string
+	timeout time.Duration
+	client  *kgo.Client
+	admin   *kadm.Client
+}
+
+// DialKafka returns once the broker at address has answered. It does not retry.
+func DialKafka(ctx context.Context, address string, timeout time.Duration) (Cluster, error) {
+	c := &kafkaCluster{address: address, timeout: timeout}
+	var err error
+	if c.client, err = c.newClient(); err != nil {
+		return nil, err
+	}
+	if err := c.client.Ping(ctx); err != nil {
+		c.client.Close()
+		return nil, err
+	}
+	c.admin = kadm.NewClient(c.client)
+	return c, nil
+}
+
+func (c *kafkaCluster) newClient(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(options,
+		kgo.SeedBrokers(c.address), kgo.ClientID(clientID), kgo.DisableClientMetrics(), kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.RetryTimeout(c.timeout),
+	)...)
+}
+
+func (c *kafkaCluster) Close() { c.client.Close() }
+
+// coded turns a broker's refusal into an *errcode.Error, with the broker's own words if it gave any.
+func coded(err error, message string) error {
+	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
+		return &errcode.Error{Code: errcode.Code(refusal.Code), Message: cmp.Or(message, refusal.Description)}
+	}
+	return err
+}
+
+func (c *kafkaCluster) Topics(ctx context.Context) (topics []Topic, err error) {
+	response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, c.client)
+	if err != nil {
+		return nil, coded(err, "")
+	}
+	for _, t := range response.Topics {
+		if t.ErrorCode == 0 && t.Topic != nil {
+			topics = append(topics, kafkaTopic(*t.Topic, t))
+		}
+	}
+	return topics, nil
+}
+
+func (c *kafkaCluster) Topic(ctx context.Context, name string, create bool) (Topic, error) {
+	request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}, AllowAutoTopicCreation: create}
+	response, err := request.RequestWith(ctx, c.client)
+	switch {
+	case err != nil:
+		return Topic{}, coded(err, "")
+	case len(response.Topics) != 1:
+		return Topic{}, errMiscounted
+	}
+	return kafkaTopic(name, response.Topics[0]), coded(kerr.ErrorForCode(response.Topics[0].ErrorCode), "")
+}
+
+var errMiscounted = errors.New("the broker's answer does not match the request")
+
+func kafkaTopic(name string, t kmsg.MetadataResponseTopic) Topic {
+	topic := Topic{Name: name, ID: t.TopicID, Internal: t.IsInternal}
+	slices.SortFunc(t.Partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
+	for _, p := range t.Partitions {
+		topic.Placements = append(topic.Placements, Placement{Leader: p.Leader, Replicas: p.Replicas, InSync: p.ISR})
+	}
+	return topic
+}
+
+func (c *kafkaCluster) CreateTopic(ctx context.Context, topic NewTopic) (int32, error) {
+	settings := make(map[string]*string)
+	for name, value := range topic.Settings {
+		settings[name] = &value
+	}
+	created, err := c.admin.CreateTopic(ctx, topic.Partitions, topic.ReplicationFactor, settings, topic.Name)
+	return created.NumPartitions, coded(err, created.ErrMessage)
+}
+
+func (c *kafkaCluster) DeleteTopic(ctx context.Context, name string) error {
+	deleted, err := c.admin.DeleteTopic(ctx, name)
+	return coded(err, deleted.ErrMessage)
+}
+
+func (c *kafkaCluster) Settings(ctx context.Context, topic string) (settings []Setting, err error) {
+	described, err := c.admin.DescribeTopicConfigs(ctx, topic)
+	if err != nil {
+		return nil, coded(err, "")
+	}
+	for _, resource := range described {
+		if resource.Err != nil {
+			return nil, coded(resource.Err, resource.ErrMessage)
+		}
+		for _, s := range resource.Configs {
+			settings = append(settings, Setting{s.Key, s.MaybeValue(), s.Source == kmsg.ConfigSourceDynamicTopicConfig})
+		}
+	}
+	return settings, nil
+}
+
+func (c *kafkaCluster) Offsets(ctx context.Context, partitions []Partition, which int64) (offsets Offsets, failure error) {
+	request := kmsg.NewPtrListOffsetsRequest()
+	if which == StableEnd {
+		which, request.IsolationLevel = End, 1
+	}
+	for _, p := range slices.SortedFunc(slices.Values(partitions), Partition.Compare) {
+		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != p.Topic {
+			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: p.Topic})
+		}
+		t := &request.Topics[len(request.Topics)-1]
+		t.Partitions = append(t.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: -1, Timestamp: which})
+	}
+	offsets = make(Offsets)
+	note := func(err error) {
+		if !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			failure = cmp.Or(failure, coded(err, ""))
+		}
+	}
+	for _, shard := range c.client.RequestSharded(ctx, request) {
+		response, answered := shard.Resp.(*kmsg.ListOffsetsResponse)
+		if note(shard.Err); !answered {
+			continue
+		}
+		for _, t := range response.Topics {
+			for _, p := range t.Partitions {
+				if note(kerr.ErrorForCode(p.ErrorCode)); p.ErrorCode == 0 {
+					offsets[Partition{t.Topic, p.Partition}] = p.Offset
+				}
+			}
+		}
+	}
+	return offsets, failure
+}
