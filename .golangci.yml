@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop, invariants]
+  build-tags: [conformance, interop, invariants]
 
 linters:
   default: standard

@@ -9,10 +9,10 @@ FUZZTIME ?= 10s
 RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$')
 
 .DEFAULT_GOAL := help
-.PHONY: help build run test race lint interop fuzz bench
+.PHONY: help build run test race lint interop conformance fuzz bench
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write bin/penstock
 	CGO_ENABLED=0 $(GO) build -o bin/penstock ./cmd/penstock
@@ -34,6 +34,10 @@ lint: ## Lint Go, shell and Java; needs golangci-lint v2, shellcheck and Maven
 
 interop: ## Run real Kafka clients against the broker; needs kcat, a JDK and Maven (TEST_FLAGS)
 	CGO_ENABLED=0 $(GO) test -count=1 -tags interop -timeout 15m $(TEST_FLAGS) ./tools/interop/...
+
+# The package comes first, since go test passes on the flags after it that it does not know.
+conformance: ## Compare Penstock's answers with Apache Kafka's; needs a JDK and Maven (TEST_FLAGS)
+	CGO_ENABLED=0 $(GO) test ./tools/conformance -count=1 -tags conformance -timeout 1h -run Conformance $(TEST_FLAGS)
 
 fuzz: ## Run every fuzz target for FUZZTIME each
 	GO=$(GO) tools/fuzz.sh $(FUZZTIME)

@@ -1,0 +1,52 @@
+package conformance
+
+import (
+	"regexp"
+	"slices"
+)
+
+// difference is a way in which Penstock is meant to differ from Kafka. Its
+// texts are a row of the manual.
+type difference struct {
+	when, penstock, kafka, reason string
+	// lines matches the mismatches that it accounts for.
+	lines *regexp.Regexp
+	// anywhere lets it account for them in every step. Otherwise a scenario
+	// marks the steps with expecting.
+	anywhere bool
+}
+
+// differences is filled by listed, in the order of declaration.
+var differences []*difference
+
+func listed(d difference) *difference {
+	differences = append(differences, &d)
+	return &d
+}
+
+// matching makes a pattern for whole lines of mismatches, in which * stands
+// for any text and | separates alternatives inside parentheses.
+func matching(patterns ...string) *regexp.Regexp {
+	special := regexp.MustCompile(`[^*(|)]+|\*`)
+	expression := ""
+	for _, pattern := range patterns {
+		expression += "|^" + special.ReplaceAllStringFunc(pattern, func(part string) string {
+			if part == "*" {
+				return ".*"
+			}
+			return regexp.QuoteMeta(part)
+		}) + "$"
+	}
+	return regexp.MustCompile(expression[1:])
+}
+
+// explain returns the listed difference that accounts for a mismatch, or nil.
+func explain(line string, expected *difference) *difference {
+	if expected != nil && expected.lines.MatchString(line) {
+		return expected
+	}
+	if at := slices.IndexFunc(differences, func(d *difference) bool { return d.anywhere && d.lines.MatchString(line) }); at >= 0 {
+		return differences[at]
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package conformance
+
+// The manual lists these in this order. After a change: go test ./tools/conformance -update
+
+var _ = listed(difference{
+	when: "ApiVersions", penstock: "Leaves out the APIs above, and has only the features `group.version` and `transaction.version`", kafka: "Has them all",
+	reason:   "Nothing is advertised that does not work.",
+	anywhere: true, lines: matching(
+		"ApiVersions.ApiKeys[*]: Penstock absent, *", // rangeProblems looks at each
+		"ApiVersions.(Supported|Finalized)Features[(metadata|kraft|share|streams|eligible.leader.replicas).version]: Penstock absent, *",
+		`ApiVersions.SupportedFeatures: Penstock null, Kafka [{Name:"metadata.version" *}]`,
+		"ApiVersions.FinalizedFeaturesEpoch: Penstock 1, *",
+	),
+})
+
+var _ = listed(difference{
+	when: "A malformed request that Kafka does not check for", penstock: "The code for its cause, such as `INVALID_REQUEST`", kafka: "`UNKNOWN_SERVER_ERROR`",
+	reason:   "Both are final, and one says why.",
+	anywhere: true, lines: matching("*.ErrorCode: Penstock (INVALID_REQUEST|INVALID_RECORD|UNSUPPORTED_COMPRESSION_TYPE), Kafka UNKNOWN_SERVER_ERROR"),
+})
+
+var repeatedName = listed(difference{
+	when:     "FindCoordinator, DescribeGroups or OffsetFetch names a group twice, or AddPartitionsToTxn a partition",
+	penstock: "One answer; OffsetFetch gives the repeat `INVALID_REQUEST`", kafka: "Two answers",
+	reason: "A short request must not draw a long answer many times over.",
+	lines:  matching("*[* again 1]: Penstock absent, *", "OffsetFetch.Groups[* again 1].(Topics|ErrorCode): Penstock (null|INVALID_REQUEST), *"),
+})
+
+var promptCreation = listed(difference{
+	when: "Metadata creates a topic", penstock: "Waits and describes it", kafka: "`UNKNOWN_TOPIC_OR_PARTITION` until a later request",
+	reason: "It saves the client a retry.",
+	lines: matching(
+		"Metadata.Topics[*].ErrorCode: Penstock NONE, Kafka UNKNOWN_TOPIC_OR_PARTITION",
+		"Metadata.Topics[*].(Partitions|TopicID): Penstock *, Kafka (null|<no id>)",
+	),
+})
+
+var namesBesideIDs = listed(difference{
+	when: "Metadata names some topics by id and others by name", penstock: "Answers for all", kafka: "Ignores the names",
+	reason: "Nothing asked goes unanswered.",
+	lines:  matching("Metadata.Topics[*]: Penstock *, Kafka absent"),
+})
+
+var repeatedPartition = listed(difference{
+	when: "Produce names a partition twice", penstock: "Appends and answers both batches", kafka: "Drops the first without an error",
+	reason: "No batch is lost silently.",
+	lines:  matching("Produce.Topics[*].Partitions[0 again 1]: Penstock *, Kafka absent"),
+})
+
+var stricterBatches = listed(difference{
+	when: "Bytes follow a batch, or its offset deltas do not count up from 0", penstock: "`INVALID_RECORD`", kafka: "Accepts the batch",
+	reason: "No client writes these, and batches are stored as they come.",
+	lines:  matching("Produce.*.(ErrorCode|BaseOffset): Penstock (INVALID_RECORD|-1), *"),
+})
+
+var _ = listed(difference{
+	when: "Produce refuses a batch for its size, checksum, framing or codec", penstock: "Gives the log start offset", kafka: "Gives -1 there",
+	reason:   "Clients read it only after a sequence error.",
+	anywhere: true, lines: matching("Produce.*.LogStartOffset: Penstock *, Kafka -1"),
+})
+
+var firstSequence = listed(difference{
+	when: "The first batch ever in a partition has a sequence above 0", penstock: "`OUT_OF_ORDER_SEQUENCE_NUMBER`", kafka: "Accepts it",
+	reason: "It has overtaken the producer's first batch, which could then never be written in order. Producers retry.",
+	lines:  matching("Produce.*.(ErrorCode|BaseOffset): Penstock (OUT_OF_ORDER_SEQUENCE_NUMBER|-1), Kafka (NONE|0)"),
+})
+
+var _ = listed(difference{
+	when: "A duplicate batch on a `CreateTime` topic", penstock: "Append time -1, as in the first answer", kafka: "The batch's largest timestamp",
+	reason:   "A client would report that time for every record of the batch.",
+	anywhere: true, lines: matching("Produce.*.LogAppendTime: Penstock -1, Kafka 1*"),
+})
+
+var afterOldDuplicate = listed(difference{
+	when: "A transaction starts with a duplicate from the one before, and goes on in sequence", penstock: "Accepts the next batch", kafka: "`OUT_OF_ORDER_SEQUENCE_NUMBER`",
+	reason: "The batch is in order.",
+	lines:  matching("Produce.*.(ErrorCode|BaseOffset): Penstock *, Kafka (OUT_OF_ORDER_SEQUENCE_NUMBER|-1)"),
+})
+
+var sessionPerConnection = listed(difference{
+	when: "A fetch session is used from another connection", penstock: "`FETCH_SESSION_ID_NOT_FOUND`", kafka: "Continues it",
+	reason: "A session lives with its connection and needs no lock. Clients open a new one.",
+	lines:  matching("Fetch.(ErrorCode|SessionID): Penstock (FETCH_SESSION_ID_NOT_FOUND|0), *"),
+})
+
+var deletedInSession = listed(difference{
+	when: "A topic in a fetch session is deleted or recreated, from Fetch v13", penstock: "`UNKNOWN_TOPIC_ID`", kafka: "`UNKNOWN_TOPIC_OR_PARTITION` or `INCONSISTENT_TOPIC_ID`",
+	reason: "Sessions hold ids, not names. Clients refresh their metadata on all three.",
+	lines: matching(
+		"Fetch.*.ErrorCode: Penstock UNKNOWN_TOPIC_ID, Kafka (UNKNOWN_TOPIC_OR_PARTITION|INCONSISTENT_TOPIC_ID)",
+	),
+})
+
+var noLeaderHint = listed(difference{
+	when: "Produce or Fetch reaches the wrong leader or epoch", penstock: "Gives the error alone", kafka: "Also names the leader (KIP-951)",
+	reason: "It is a hint. Without it clients ask Metadata.",
+	lines:  matching("Fetch.*.CurrentLeader.*: Penstock -1, *", "Fetch.Brokers: Penstock null, *"),
+})
+
+var unknownIsolation = listed(difference{
+	when: "Fetch has an isolation level other than 0 or 1", penstock: "`INVALID_REQUEST` for each partition", kafka: "`UNKNOWN_SERVER_ERROR` for the request",
+	reason: "Older versions have no error for the whole request.",
+	lines:  matching("Fetch.ErrorCode: Penstock NONE, Kafka UNKNOWN_SERVER_ERROR", "Fetch.Topics: Penstock *ErrorCode:INVALID_REQUEST*, Kafka null"),
+})
+
+var readableMaxTimestamp = listed(difference{
+	when:     "ListOffsets asks for the largest timestamp, and that record is deleted or not yet stable",
+	penstock: "The largest among the records that can be read", kafka: "The deleted record; for an unstable one, nothing",
+	reason: "A consumer can fetch from the answer.",
+	lines:  matching("ListOffsets.*.(Timestamp|Offset|LeaderEpoch): *"),
+})
+
+var collidingNames = listed(difference{
+	when: "One CreateTopics has both `a.b` and `a_b`", penstock: "`INVALID_TOPIC_EXCEPTION` for the second", kafka: "Creates both",
+	reason: "Both refuse the pair in separate requests.",
+	lines:  matching("CreateTopics.*.ErrorCode: Penstock INVALID_TOPIC_EXCEPTION, Kafka NONE"),
+})
+
+var zeroTimeout = listed(difference{
+	when: "An admin request has a timeout of 0", penstock: "Waits for the change", kafka: "`REQUEST_TIMED_OUT`",
+	reason: "Several clients send 0 when the application gave no timeout.",
+	lines:  matching("CreateTopics.*.ErrorCode: Penstock NONE, Kafka REQUEST_TIMED_OUT"),
+})
+
+var _ = listed(difference{
+	when: "`min.insync.replicas` is not set", penstock: "Its source is the built-in default", kafka: "Its source is a cluster-wide setting",
+	reason:   "Kafka sets one by itself for its eligible leader replicas. The value is the same.",
+	anywhere: true, lines: matching(
+		"*.Configs[min.insync.replicas]*.Source: Penstock (DEFAULT_CONFIG|5), Kafka (DYNAMIC_DEFAULT_BROKER_CONFIG|3)",
+		"*.Configs[min.insync.replicas].ConfigSynonyms[*]: Penstock absent, *",
+	),
+})
+
+var foreignSettings = listed(difference{
+	when: "DescribeConfigs asks for a broker setting such as `num.io.threads`", penstock: "Leaves it out", kafka: "Describes it",
+	reason: "It has no meaning here; see [configuration](configuration.md).",
+	lines:  matching("DescribeConfigs.Resources[*].Configs: Penstock null, *"),
+})
+
+var foreignResources = listed(difference{
+	when: "The settings of a logger or of client metrics", penstock: "`INVALID_REQUEST`", kafka: "Describes them",
+	reason: "There is no log4j and no client telemetry.",
+	lines:  matching("DescribeConfigs.Resources[*].(ErrorCode|Configs): Penstock (INVALID_REQUEST|null), *"),
+})
+
+var unknownBrokerSetting = listed(difference{
+	when: "Altering a broker setting that does not exist", penstock: "`INVALID_REQUEST`", kafka: "Stores it",
+	reason: "A misspelt setting should not look as if it had been applied.",
+	lines:  matching("IncrementalAlterConfigs.*.ErrorCode: Penstock INVALID_REQUEST, Kafka NONE"),
+})
