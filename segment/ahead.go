@@ -77,10 +77,10 @@ func (l *Log) prepare() {
 	l.roomMu.Lock()
 	defer l.roomMu.Unlock()
 	defer l.pace.queued.Store(false)
-	if l.closed.Load() {
+	s := l.view.Load().active()
+	if l.closed.Load() || s == nil || s.stale.Load() {
 		return
 	}
-	s := l.view.Load().active()
 	endBytes := s.sizeBytes()
 	l.measure(s, endBytes)
 	target := l.reserveTarget(endBytes)
@@ -166,10 +166,10 @@ func (f *File) unfault(fromBytes, toBytes int64) {
 func (l *Log) age() bool {
 	l.roomMu.Lock()
 	defer l.roomMu.Unlock()
-	if l.closed.Load() {
+	p, s := &l.pace, l.view.Load().active()
+	if l.closed.Load() || s == nil || s.stale.Load() {
 		return false
 	}
-	p, s := &l.pace, l.view.Load().active()
 	f, endBytes := s.file.Load(), s.sizeBytes()
 	if p.tickSegment == s {
 		f.warmBytes.Store(p.tickEndBytes)

@@ -28,8 +28,8 @@ type tail struct {
 	wakeBytes  atomic.Int64 // the low-water mark: an end beyond it calls the store's worker
 }
 
-// Append adds a batch, whose base offset must be EndOffset. It does not wait for the disk: it returns
-// ErrWouldBlock if MakeRoom must run first. After any error the log is as it was.
+// Append adds a batch, whose base offset must be EndOffset unless AllowGaps permits more. It does not wait for the
+// disk: it returns ErrWouldBlock if MakeRoom must run first. After any error the log is as it was.
 func (l *Log) Append(b batch.Batch) error {
 	if err := checkFraming(b); err != nil {
 		return err
@@ -48,7 +48,7 @@ func (l *Log) Append(b batch.Batch) error {
 	if endBytes > l.tail.reservedBytes {
 		return ErrWouldBlock
 	}
-	if b.BaseOffset() != s.offsetAt(at) {
+	if !s.mayStartAt(b.BaseOffset(), at) {
 		return fmt.Errorf("append to %s: the batch starts at offset %d but the log ends at %d", l.dir, b.BaseOffset(), s.offsetAt(at))
 	}
 	f, small := s.file.Load(), len(b) < mappedBatchBytes && !options.SyncEveryAppend
@@ -93,16 +93,18 @@ func (f *File) write(b []byte, positionBytes int64, small bool) error {
 	return err
 }
 
-// mustRoll reports whether b belongs in a new segment. An empty segment takes any batch.
+// mustRoll reports whether b belongs in a new segment. An empty segment takes a batch of any size.
 func (l *Log) mustRoll(active *segment, b batch.Batch, options *Options) bool {
 	if active == nil {
 		return true
 	}
 	end := active.loadEnd()
 	switch {
+	case l.lastOffsetOf(b, active.offsetAt(end))-active.baseOffset >= maxSpan:
+		return true
 	case end == 0:
 		return false
-	case end.positionBytes()+int64(len(b)) > options.SegmentBytes, end.relativeOffset()+int64(b.LastOffsetDelta()) >= maxSpan:
+	case end.positionBytes()+int64(len(b)) > options.SegmentBytes:
 		return true
 	case options.SegmentAge <= 0:
 		return false
@@ -112,11 +114,14 @@ func (l *Log) mustRoll(active *segment, b batch.Batch, options *Options) bool {
 	return max(b.MaxTimestamp(), 0)-l.tail.firstTimestamp > options.SegmentAge.Milliseconds()
 }
 
-// MakeRoom creates, rolls or extends the active segment so that b fits; b's base offset does not matter. It blocks
-// and may run beside Append, which can use the room up, so call the two in a loop. On a full disk the error
+// MakeRoom creates, rolls or extends the active segment so that b fits; b's base offset matters only after a gap. It
+// blocks and may run beside Append, which can use the room up, so call the two in a loop. On a full disk the error
 // matches syscall.ENOSPC, and a later call may succeed.
 func (l *Log) MakeRoom(b batch.Batch) error {
 	if err := checkFraming(b); err != nil {
+		return err
+	}
+	if err := l.leap(b); err != nil {
 		return err
 	}
 	l.roomMu.Lock()
@@ -128,7 +133,7 @@ func (l *Log) MakeRoom(b batch.Batch) error {
 	mustRoll := l.mustRoll(l.view.Load().active(), b, l.options.Load())
 	l.appendMu.Unlock()
 	if mustRoll {
-		if err := l.roll(); err != nil {
+		if err := l.roll(0); err != nil {
 			return err
 		}
 	}
@@ -143,14 +148,16 @@ func (l *Log) MakeRoom(b batch.Batch) error {
 	return l.reserve(s, neededBytes)
 }
 
-// roll starts a new segment and leaves the old one to be sealed in the background. It needs roomMu.
-func (l *Log) roll() error {
+// roll starts a new segment, at the log's end or at minOffset if that is later, and leaves the old one to be sealed
+// in the background. It needs roomMu.
+func (l *Log) roll(minOffset int64) error {
 	l.appendMu.Lock()
 	l.tail.rolling = true
 	l.appendMu.Unlock()
 
 	old := l.view.Load()
-	next := newSegment(l.dir, old.endOffset())
+	next := newSegment(l.dir, max(old.endOffset(), minOffset))
+	next.gapLimit.Store(l.gapLimit.Load())
 	err := l.create(next, old.active() == nil)
 
 	l.appendMu.Lock()

@@ -80,8 +80,9 @@ func (l *Log) NeedsCheckpoint() bool {
 func (l *Log) Checkpoint(m Mark, snapshot []byte) error {
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
-	if latest := l.checkpointed.Load().point; m.point.offset() < latest.offset() || m.point.baseOffset < latest.baseOffset {
-		return l.usable() // a later mark came first, and m's segment may have been rewritten since
+	latest := l.checkpointed.Load().point
+	if m.point.offset() < latest.offset() || m.point.baseOffset < latest.baseOffset || m.segment != nil && m.segment.stale.Load() {
+		return l.usable() // the log has moved on, and m's segment may have been rewritten or cut
 	}
 	return l.checkpoint(m, snapshot, 0)
 }
@@ -99,14 +100,18 @@ func (l *Log) checkpoint(m Mark, snapshot []byte, flags int) error {
 	if s := m.segment; s != nil && !s.sealed.Load() && s.file.Load() != nil {
 		indexErr = errors.Join(indexErr, s.extendIndexFile(s.file.Load(), int(m.point.indexEntries)))
 	}
-	next := &checkpoint{l.checkpointed.Load().sequence + 1, l.StartOffset(), m.point}
+	return errors.Join(indexErr, l.storeCheckpoint(m.point, snapshot, flags))
+}
+
+func (l *Log) storeCheckpoint(point recoveryPoint, snapshot []byte, flags int) error {
+	next := &checkpoint{l.checkpointed.Load().sequence + 1, l.StartOffset(), point}
 	err := withFile(l.pathOf(checkpointNames[next.sequence%2]), os.O_WRONLY|os.O_CREATE|flags, func(file *mmap.File) error {
 		return file.Write(next.encode(snapshot), 0)
 	})
 	if err == nil {
 		l.checkpointed.Store(next)
 	}
-	return errors.Join(indexErr, err)
+	return err
 }
 
 // createBlankCheckpoint records that a new log has synced nothing yet. That tells its first torn tail from damage
@@ -134,9 +139,9 @@ type checkpoints struct {
 	bad      []string // the files that are neither blank nor intact
 }
 
-func readCheckpoints(dir string) (checkpoints, error) {
+func readCheckpoints(dir string, names ...string) (checkpoints, error) {
 	var all checkpoints
-	for _, name := range checkpointNames {
+	for _, name := range names {
 		path := filepath.Join(dir, name)
 		encoded, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) {

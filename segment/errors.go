@@ -13,6 +13,8 @@ var (
 	ErrOutOfRange = errors.New("the offset is outside the log")
 	// ErrClosed means that the log was closed.
 	ErrClosed = errors.New("the log is closed")
+	// ErrRewriting means that the call must wait until a Rewrite has ended.
+	ErrRewriting = errors.New("the log is being rewritten")
 
 	// errReplaced sends a reader back for a later view. It never leaves the package.
 	errReplaced = errors.New("the segment has been replaced")

@@ -30,7 +30,7 @@ func (l *Log) Extents() []Extent {
 // Scan visits each batch that holds an offset from fromOffset up to toOffset, checked in full and valid only during
 // the call. It passes over what is deleted meanwhile. It blocks.
 func (l *Log) Scan(fromOffset, toOffset int64, visit func(batch.Batch) error) error {
-	return l.withView(func(v *view) error {
+	return l.withView(true, func(v *view) error {
 		for _, s := range v.segments {
 			if s.baseOffset >= toOffset || s.endOffset() <= fromOffset {
 				continue
@@ -55,9 +55,21 @@ func (l *Log) Scan(fromOffset, toOffset int64, visit func(batch.Batch) error) er
 }
 
 // withView repeats work with a later view for as long as its segments are replaced under it.
-func (l *Log) withView(work func(*view) error) error {
+func (l *Log) withView(mayBlock bool, work func(*view) error) error {
 	for {
-		if err := work(l.view.Load()); !errors.Is(err, errReplaced) {
+		v := l.view.Load()
+		switch err := work(v); {
+		case err == nil || !errors.Is(err, errReplaced):
+			return err
+		case l.view.Load() != v:
+			continue
+		case !mayBlock:
+			return ErrWouldBlock
+		}
+		l.upkeepMu.Lock() // a cut holds it until the new view is there
+		err := l.usable()
+		l.upkeepMu.Unlock()
+		if err != nil {
 			return err
 		}
 	}

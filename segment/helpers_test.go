@@ -130,6 +130,10 @@ func (x *fixture) stop() {
 
 func (x *fixture) tryAdd(b batch.Batch) error {
 	b.Stamp(x.EndOffset(), 7)
+	return x.appendMakingRoom(b)
+}
+
+func (x *fixture) appendMakingRoom(b batch.Batch) error {
 	for {
 		err := x.Append(b)
 		if !errors.Is(err, ErrWouldBlock) {

@@ -31,7 +31,7 @@ type State interface {
 }
 
 // Log is a sequence of record batches in segment files. Calls of Append must not overlap; everything else is
-// safe from any goroutine.
+// safe from any goroutine, except where it says otherwise.
 type Log struct {
 	store   *Store
 	dir     string
@@ -45,8 +45,10 @@ type Log struct {
 	roomMu   sync.Mutex // rolling, reserving and prefaulting
 	appendMu sync.Mutex // the active segment's end; never held while waiting for the disk
 
-	tail tail
-	pace pace
+	tail     tail
+	pace     pace
+	gapLimit atomic.Int64 // for the active segment and its successors; changed under roomMu
+	drafting atomic.Bool  // a Rewrite, Truncate or Restart is under way
 
 	syncedOffset   atomic.Int64
 	syncErr        atomic.Pointer[error]
@@ -55,9 +57,10 @@ type Log struct {
 
 	checkpointed atomic.Pointer[checkpoint] // the latest one stored; never nil
 	sealQueued   atomic.Bool
-	undeleted    []*segment // expired, but their files could not be removed yet; guarded by upkeepMu
-	swapping     *segment   // in the view, but its file is not in place yet; guarded by upkeepMu
-	notes        notes      // guarded by upkeepMu
+	undeleted    []*segment     // expired, but their files could not be removed yet; guarded by upkeepMu
+	swapping     *segment       // in the view, but its file is not in place yet; guarded by upkeepMu
+	spare        *recoveryPoint // of the first spare checkpoint, if known; guarded by upkeepMu
+	notes        notes          // guarded by upkeepMu
 }
 
 // A view is the list of segments at one moment. It never changes, though its last segment grows.
@@ -159,7 +162,7 @@ func (l *Log) Close() error {
 	}
 	var err error
 	for _, s := range l.view.Load().segments {
-		if !s.sealed.Load() {
+		if !s.sealed.Load() && !s.stale.Load() {
 			err = errors.Join(err, s.trim())
 		}
 		l.store.retire(s, ErrClosed)

@@ -76,7 +76,7 @@ func (w *twin) offsetForTime(timestamp, limitOffset int64) Found {
 	for _, s := range w.segments {
 		for _, b := range s {
 			for i, got := range b.timestamps {
-				if offset := b.BaseOffset() + int64(i); got >= timestamp && offset < limitOffset {
+				if offset := b.BaseOffset() + int64(i); got >= timestamp && offset >= w.start && offset < limitOffset {
 					return Found{offset, got, b.LeaderEpoch()}
 				}
 			}
@@ -89,8 +89,10 @@ func (w *twin) offsetOfMaxTime(limitOffset int64) Found {
 	largest := int64(-1)
 	for _, s := range w.segments {
 		for _, b := range s {
-			if b.LastOffset() < limitOffset {
-				largest = max(largest, b.MaxTimestamp())
+			for i, timestamp := range b.timestamps {
+				if b.LastOffset() < limitOffset && b.BaseOffset()+int64(i) >= w.start {
+					largest = max(largest, timestamp)
+				}
 			}
 		}
 	}
@@ -107,6 +109,35 @@ func (w *twin) deleteWhile(limitOffset int64, expired func([]twinBatch) bool) {
 			w.segments = [][]twinBatch{nil}
 		}
 	}
+}
+
+func (w *twin) deleteBefore(offset int64) {
+	w.deleteWhile(offset, func([]twinBatch) bool { return true })
+	w.start = offset
+}
+
+func (w *twin) truncate(offset int64) {
+	for {
+		active := &w.segments[len(w.segments)-1]
+		if baseOffset := w.endOffset - countOffsets(*active); baseOffset > offset {
+			w.segments, w.endOffset = w.segments[:len(w.segments)-1], baseOffset
+			continue
+		}
+		for ; w.endOffset > offset; *active = (*active)[:len(*active)-1] {
+			w.endOffset = (*active)[len(*active)-1].BaseOffset()
+		}
+		if w.endOffset < w.start {
+			w.segments, w.endOffset = [][]twinBatch{nil}, w.start
+		}
+		return
+	}
+}
+
+func countOffsets(batches []twinBatch) (count int64) {
+	for _, b := range batches {
+		count += int64(len(b.timestamps))
+	}
+	return count
 }
 
 func (w *twin) retain(nowMillis, limitOffset int64) {
@@ -209,9 +240,10 @@ func (m *model) lookUp() {
 }
 
 func (m *model) upkeep() {
-	switch m.random.IntN(7) {
+	switch m.random.IntN(9) {
 	case 0, 1:
 		m.real.checkpoint()
+		must(m.t, m.real.KeepSpare(m.someOffset()))
 		if m.real.NeedsCheckpoint() || m.real.SyncedOffset() != m.twin.endOffset {
 			m.t.Fatalf("after a checkpoint, synced to %d of %d, and NeedsCheckpoint is %v", m.real.SyncedOffset(), m.twin.endOffset, m.real.NeedsCheckpoint())
 		}
@@ -233,6 +265,16 @@ func (m *model) upkeep() {
 		removeAll(m.t, dir, [][]string{{"*.sparse"}, {"checkpoint.*"}, {"*.sparse", "checkpoint.*"}}[m.random.IntN(3)]...)
 		m.reopen(dir)
 		m.real.checkpoint()
+	case 7:
+		offset := m.twin.start + m.random.Int64N(m.twin.endOffset-m.twin.start+1)
+		must(m.t, m.real.DeleteBefore(offset))
+		m.twin.deleteBefore(offset)
+	case 8:
+		offset := min(max(m.someOffset(), m.twin.start), m.twin.endOffset)
+		must(m.t, m.real.tryTruncate(offset))
+		m.twin.truncate(offset)
+		m.checkState()
+		m.add()
 	}
 }
 
@@ -245,6 +287,10 @@ func (m *model) reopen(dir string) {
 	if m.random.IntN(2) == 0 {
 		m.real.holdSealing()
 	}
+	m.checkState()
+}
+
+func (m *model) checkState() {
 	// Only retention may have taken batches from between the snapshot and the replay.
 	state := m.real.state
 	if m.twin.start < m.twin.endOffset && state.nextOffset != m.twin.endOffset || state.skips > int(min(m.twin.start, 1)) {

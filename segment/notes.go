@@ -14,6 +14,7 @@ const (
 	gapsNote    = "gaps"
 	cleanedNote = "cleaned"
 	swapNote    = "swap"
+	restartNote = "restart"
 )
 
 // A note is a file whose name, KIND.OFFSET or KIND.OFFSET.EXTRA, is a fact about the log. A name is never half
@@ -33,11 +34,11 @@ func (n note) name() string {
 func parseNote(name string) (note, bool) {
 	kind, numbers, _ := strings.Cut(name, ".")
 	first, second, _ := strings.Cut(numbers, ".")
-	offset, _ := strconv.ParseUint(first, 10, 62)
+	offset, _ := strconv.ParseUint(first, 10, offsetBits)
 	extra, _ := strconv.ParseUint(second, 10, 63)
 	n := note{kind, int64(offset), int64(extra)}
 	switch kind {
-	case startNote, gapsNote, cleanedNote, swapNote:
+	case startNote, gapsNote, cleanedNote, swapNote, restartNote:
 		return n, n.name() == name
 	}
 	return n, false
@@ -92,8 +93,11 @@ func (l *Log) Cleaned() Cleaned {
 	return Cleaned{n.offset, n.extra}
 }
 
-// SetCleaned stores c, whose fields must not be negative, durably. It blocks.
+// SetCleaned stores c durably. It blocks.
 func (l *Log) SetCleaned(c Cleaned) error {
+	if c.Offset < 0 || c.Offset >= maxOffset || c.HorizonMillis < 0 {
+		return ErrOutOfRange
+	}
 	l.upkeepMu.Lock()
 	defer l.upkeepMu.Unlock()
 	if err := l.usable(); err != nil {

@@ -43,7 +43,7 @@ func (r Range) CopyTo(dst []byte) error {
 // the range in and checks every batch on the way: it stops before a damaged one, and returns a *DamageError if
 // that is the first.
 func (l *Log) Read(q Query) (r Range, err error) {
-	err = l.withView(func(v *view) (err error) {
+	err = l.withView(q.MayBlock, func(v *view) (err error) {
 		r, err = l.readView(v, q)
 		return err
 	})
@@ -74,6 +74,9 @@ func (l *Log) readView(v *view, q Query) (Range, error) {
 	}
 	c := cursor{segment: s, file: f, end: s.loadEnd(), mayBlock: q.MayBlock}
 	r, err := c.read(q)
+	if s.lend(r.PositionBytes + int64(r.SizeBytes)); s.stale.Load() {
+		r, err = Range{}, errReplaced
+	}
 	if r.File == nil {
 		f.Release()
 	}

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -37,8 +38,16 @@ func (l *Log) load(state State) error {
 			l.store.retire(s, ErrClosed)
 		}
 	}
+	if errors.Is(err, errEndsBeforeStart) {
+		if err = l.setNote(note{kind: restartNote, offset: found.startOffset()}); err == nil {
+			err = l.load(nil)
+		}
+	}
 	return err
 }
+
+// errEndsBeforeStart means that a cut or a repair has left only deleted records.
+var errEndsBeforeStart = errors.New("the log ends before its start")
 
 // finishInterrupted makes the directory what the survey took it for.
 func (l *Log) finishInterrupted(found *survey) error {
@@ -49,6 +58,12 @@ func (l *Log) finishInterrupted(found *survey) error {
 	if swap, interrupted := l.notes[swapNote]; interrupted {
 		delete(l.notes, swapNote)
 		steps = append(steps, func() error { return l.moveIntoPlace(swap) }, l.syncOwnDir)
+	}
+	if restart, interrupted := l.notes[restartNote]; interrupted {
+		// The note turns into the start note, once all else is durably gone.
+		delete(l.notes, restartNote)
+		l.notes[startNote] = restart
+		steps = append(steps, l.syncOwnDir, func() error { return l.setNote(note{kind: startNote, offset: restart.offset}) })
 	}
 	return l.inOrder(steps...)
 }
@@ -86,7 +101,11 @@ func (r *recovery) run() error {
 			return err
 		}
 	}
-	if err := r.lowerNotes(); err != nil {
+	endOffset := newView(r.segments, r.startOffset()).endOffset()
+	if endOffset < r.startOffset() {
+		return errEndsBeforeStart
+	}
+	if err := r.lowerNotes(endOffset); err != nil {
 		return err
 	}
 	r.publish()
@@ -94,8 +113,7 @@ func (r *recovery) run() error {
 }
 
 // lowerNotes keeps what was noted of offsets that have been cut from applying to their next records.
-func (r *recovery) lowerNotes() error {
-	endOffset := newView(r.segments, r.startOffset()).endOffset()
+func (r *recovery) lowerNotes(endOffset int64) error {
 	for _, kind := range [...]string{gapsNote, cleanedNote} {
 		if n := r.notes[kind]; n.offset > endOffset {
 			n.offset = endOffset
@@ -110,7 +128,6 @@ func (r *recovery) lowerNotes() error {
 func (r *recovery) publish() {
 	l, startOffset := r.log, r.startOffset()
 	v := newView(r.segments, startOffset)
-	l.view.Store(v)
 	// If the latest snapshot was lost, the log counts as needing a checkpoint, and the next one overwrites it.
 	checkpointed := r.replay
 	if r.replay != r.latest {
@@ -120,12 +137,15 @@ func (r *recovery) publish() {
 	// After a kill, what was found past the checkpoint may be in the page cache alone.
 	l.syncedOffset.Store(max(startOffset, r.latest.point.offset()))
 	l.parentUnsynced.Store(r.latest.sequence == 0)
+	l.gapLimit.Store(r.notes[gapsNote].offset)
 	if s := v.active(); s != nil {
+		s.gapLimit.Store(l.gapLimit.Load())
 		l.dirUnsynced.Store(r.latest.point.offset() == 0 || s.baseOffset != r.latest.point.baseOffset)
 		l.tail.reservedBytes, l.tail.openedAt = s.sizeBytes(), time.Now()
 		l.pace.segment, l.pace.endBytes = s, s.sizeBytes()
 		s.file.Load().warmBytes.Store(s.sizeBytes())
 	}
+	l.view.Store(v)
 }
 
 func (r *recovery) recoverSegment(i int) error {

@@ -126,7 +126,7 @@ func (l *Log) rollIfActive(s *segment) error {
 	if l.view.Load().active() != s {
 		return nil
 	}
-	return l.roll()
+	return l.roll(0)
 }
 
 // deleteOldest deletes synced, rolled segments, oldest first so that a crash leaves no hole. It needs upkeepMu.

@@ -12,7 +12,7 @@ func TestDeleteBeforeSurvivesAFailureOrAKillAtEveryStep(t *testing.T) {
 		err := x.DeleteBefore(23)
 		acknowledged = err == nil
 		return err
-	}, func(x *fixture, _ bool) {
+	}, func(x *fixture) {
 		if !acknowledged {
 			x.wantOffsets(run(0, 28), run(23, 28))
 			must(x.t, x.DeleteBefore(23))

@@ -7,73 +7,7 @@ import (
 	"slices"
 
 	"github.com/penstock-broker/penstock/codec/batch"
-	"github.com/penstock-broker/penstock/mmap"
 )
-
-const (
-	// draftName is a segment's replacement while it is being written. Recovery removes it.
-	draftName = "draft"
-	// draftSyncBytes spaces a draft's syncs, so that neither a stop nor another log's sync waits long behind one.
-	draftSyncBytes = 16 << 20
-)
-
-// A draft is a file that is written from start to end through a buffer.
-type draft struct {
-	log                       *Log
-	data                      *mmap.File
-	pending                   []byte
-	writtenBytes, syncedBytes int64
-}
-
-func (l *Log) newDraft() (*draft, error) {
-	d := &draft{log: l}
-	return d, l.inOrder(func() (err error) {
-		d.data, err = mmap.Open(l.pathOf(draftName), os.O_RDWR|os.O_CREATE|os.O_TRUNC)
-		return err
-	})
-}
-
-func (d *draft) add(data []byte) error {
-	if d.pending = append(d.pending, data...); len(d.pending) < maxScanBytes {
-		return nil
-	}
-	if d.writtenBytes-d.syncedBytes >= draftSyncBytes {
-		return d.sync()
-	}
-	return d.log.inOrder(d.flush)
-}
-
-// addPrefix adds the first sizeBytes of another file.
-func (d *draft) addPrefix(from *mmap.File, sizeBytes int64) error {
-	buffer := getBuffer()
-	defer buffers.Put(buffer)
-	for position := int64(0); position < sizeBytes; position += maxScanBytes {
-		piece := buffer[:min(maxScanBytes, sizeBytes-position)]
-		if err := errors.Join(from.Read(piece, position), d.add(piece)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *draft) flush() error {
-	err := d.data.Write(d.pending, d.writtenBytes)
-	d.writtenBytes, d.pending = d.writtenBytes+int64(len(d.pending)), d.pending[:0]
-	return err
-}
-
-func (d *draft) sync() error {
-	err := d.log.inOrder(d.flush, d.data.Sync)
-	d.syncedBytes = d.writtenBytes
-	return err
-}
-
-// discard closes the draft and removes it, unless it has been given another name.
-func (d *draft) discard() {
-	if err := errors.Join(d.data.Close(), ignoreMissing(os.Remove(d.log.pathOf(draftName)))); err != nil {
-		d.log.store.logger.Warn("cannot remove an unfinished segment", "error", err)
-	}
-}
 
 // Rewrite is one segment that is ready to replace a run of others. End it with Commit or Discard.
 type Rewrite struct {
@@ -91,12 +25,16 @@ type Rewrite struct {
 //
 // It blocks, but holds up nothing else. A log can have one Rewrite at a time, which must end before Close.
 func (l *Log) Rewrite(first, last int64, filter func(batch.Batch) (batch.Batch, error)) (*Rewrite, error) {
-	sources, err := l.sealedRun(first, last)
-	if err != nil {
-		return nil, err
+	if l.drafting.Swap(true) {
+		return nil, ErrRewriting
 	}
-	d, err := l.newDraft()
+	var d *draft
+	sources, err := l.sealedRun(first, last)
+	if err == nil {
+		d, err = l.newDraft()
+	}
 	if err != nil {
+		l.drafting.Store(false)
 		return nil, err
 	}
 	r := &Rewrite{log: l, sources: sources, result: newSegment(l.dir, first), file: l.store.newFile(d.data), draft: d, changed: len(sources) > 1}
@@ -180,4 +118,7 @@ func (r *Rewrite) add(kept, original batch.Batch) error {
 }
 
 // Discard gives up the new segment.
-func (r *Rewrite) Discard() { r.draft.discard() }
+func (r *Rewrite) Discard() {
+	r.draft.discard()
+	r.log.drafting.Store(false)
+}

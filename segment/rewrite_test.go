@@ -61,7 +61,7 @@ func run(from, to int64) (offsets []int64) {
 }
 
 // reopenSound opens a directory that Verify must find nothing wrong with.
-func reopenSound(t *testing.T, dir string, options Options) *fixture {
+func reopenSound(t testing.TB, dir string, options Options) *fixture {
 	t.Helper()
 	if report, err := Verify(dir); err != nil || report.Damage != nil || report.TornTail != nil {
 		t.Fatalf("Verify: %+v, %v", report, err)
@@ -75,7 +75,7 @@ func reopenSound(t *testing.T, dir string, options Options) *fixture {
 
 // atEveryStep runs change on a fresh log once for each of its steps, and fails that step.
 // check gets the log that failed, and then what a kill at that step would have left.
-func atEveryStep(t *testing.T, setUp func(*testing.T) *fixture, change func(*fixture) error, check func(x *fixture, killed bool)) {
+func atEveryStep(t *testing.T, setUp func(*testing.T) *fixture, change func(*fixture) error, check func(*fixture)) {
 	for failing, reached := 0, true; reached; failing++ {
 		t.Run(fmt.Sprint("step=", failing), func(t *testing.T) {
 			reached = false
@@ -95,8 +95,8 @@ func atEveryStep(t *testing.T, setUp func(*testing.T) *fixture, change func(*fix
 				t.Fatalf("the failure went unreported: %v", err)
 			}
 			count = failing + 1
-			check(x, false)
-			check(reopenSound(t, killedDir, x.options), true)
+			check(x)
+			check(reopenSound(t, killedDir, x.options))
 		})
 	}
 }
@@ -118,7 +118,7 @@ var thinned = append([]int64{1, 4, 7, 10, 13, 16, 19}, run(20, 28)...)
 
 func TestRewriteSurvivesAFailureOrAKillAtEveryStep(t *testing.T) {
 	rewrite := func(x *fixture) error { return x.tryRewrite(0, 10, everyThird) }
-	atEveryStep(t, sealedLog, rewrite, func(x *fixture, _ bool) {
+	atEveryStep(t, sealedLog, rewrite, func(x *fixture) {
 		x.wantOffsets(run(0, 28), thinned)
 		if err := rewrite(x); errors.Is(err, ErrOutOfRange) {
 			x.wantOffsets(thinned)

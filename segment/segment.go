@@ -20,6 +20,9 @@ const (
 
 	// maxSpan bounds a segment's bytes and its offsets, as in Kafka, so that both fit in a boundary.
 	maxSpan = math.MaxInt32
+	// maxOffset leaves room to add any span to an offset that is read from a name.
+	offsetBits = 62
+	maxOffset  = 1 << offsetBits
 	// noTimestamp is Kafka's timestamp for a record that has none.
 	noTimestamp = -1
 )
@@ -56,6 +59,9 @@ type segment struct {
 	// offset, so beyond the limit a gap is damage.
 	gapLimit atomic.Int64
 
+	lentBytes atomic.Int64 // how far into the file ranges have been handed out
+	stale     atomic.Bool  // the log has been cut, so the file may not be what end says
+
 	// file holds one reference. It is always set until the segment is sealed; after that the cache may take it.
 	file atomic.Pointer[File]
 
@@ -78,7 +84,7 @@ func (s *segment) path(suffix string) string {
 // parseName returns the base offset in the name of a segment's file.
 func parseName(name, suffix string) (int64, bool) {
 	digits, found := strings.CutSuffix(name, suffix)
-	baseOffset, err := strconv.ParseUint(digits, 10, 62)
+	baseOffset, err := strconv.ParseUint(digits, 10, offsetBits)
 	return int64(baseOffset), found && len(digits) == nameDigits && err == nil
 }
 

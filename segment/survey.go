@@ -26,7 +26,7 @@ type survey struct {
 
 func takeSurvey(dir string) (*survey, error) {
 	// The checkpoints come first, so that beside a running broker they promise no more than the listing holds.
-	all, err := readCheckpoints(dir)
+	all, err := readCheckpoints(dir, checkpointNames[:]...)
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +36,9 @@ func takeSurvey(dir string) (*survey, error) {
 	}
 	v := &survey{checkpoints: all, notes: notes{}, lastSealed: -1}
 	indexed := v.list(dir, files)
+	if restart, found := v.notes[restartNote]; found {
+		return surveyOfRestart(restart, files), nil
+	}
 	for len(v.segments) > 1 && v.segments[1].baseOffset <= v.startOffset() {
 		v.expired, v.segments = append(v.expired, v.segments[0]), v.segments[1:]
 	}
@@ -54,6 +57,22 @@ func takeSurvey(dir string) (*survey, error) {
 	return v, nil
 }
 
+// surveyOfRestart describes a log that is being discarded: all its other files are litter.
+func surveyOfRestart(restart note, files []os.DirEntry) *survey {
+	v := &survey{notes: notes{restartNote: restart}, lastSealed: -1}
+	for _, file := range files {
+		name := file.Name()
+		_, isLog := parseName(name, logSuffix)
+		_, isIndex := parseName(name, indexSuffix)
+		_, isNote := parseNote(name)
+		isCheckpoint := slices.Contains(checkpointNames[:], name) || slices.Contains(spareNames[:], name)
+		if isLog || isIndex || isCheckpoint || name == draftName || isNote && name != restart.name() {
+			v.litter = append(v.litter, name)
+		}
+	}
+	return v
+}
+
 // list sorts the files by kind, and returns the base offsets that have an index. A swap file stands in for the
 // segments that it replaces.
 func (v *survey) list(dir string, files []os.DirEntry) (indexed map[int64]bool) {
@@ -66,8 +85,8 @@ func (v *survey) list(dir string, files []os.DirEntry) (indexed map[int64]bool) 
 			indexed[baseOffset] = true
 		} else if n, ok := parseNote(file.Name()); ok {
 			v.addNote(n)
-		} else if file.Name() == draftName {
-			v.litter = append(v.litter, draftName)
+		} else if file.Name() == draftName || !v.known && slices.Contains(spareNames[:], file.Name()) {
+			v.litter = append(v.litter, file.Name()) // a repair removes the checkpoints, and may move every position
 		}
 	}
 	if swap, found := v.notes[swapNote]; found {
@@ -117,7 +136,7 @@ func (v *survey) checkPointExists(dir string) error {
 }
 
 func (v *survey) startOffset() int64 {
-	recorded := max(v.latest.startOffset, v.notes[startNote].offset)
+	recorded := max(v.latest.startOffset, v.notes[startNote].offset, v.notes[restartNote].offset)
 	if len(v.segments) == 0 {
 		return recorded
 	}

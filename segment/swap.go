@@ -26,6 +26,7 @@ func (r *Rewrite) Commit(m Mark, snapshot []byte) error {
 		r.Discard()
 		return err
 	}
+	defer l.drafting.Store(false)
 	s := r.result
 	s.markSealed(footer{s.loadEnd(), s.maxTimestamp.Load(), r.nextBaseOffset(), len(r.file.index.entries())})
 	s.file.Store(r.file) // outside the cache, since it could not be opened again by its name yet
@@ -53,13 +54,11 @@ func (r *Rewrite) stage(m Mark, snapshot []byte) error {
 	}
 	// A recovery point is a position, which would mean nothing in the new file.
 	checkpoint := func() error { return l.checkpoint(m, snapshot, os.O_SYNC) }
-	return l.inOrder(checkpoint, checkpoint,
-		func() error { return l.writeNote(note{kind: gapsNote, offset: max(next, l.notes[gapsNote].offset)}) },
-		l.syncOwnDir,
-		func() error {
-			return os.Rename(l.pathOf(draftName), l.pathOf(swapOf(r.result.baseOffset, next).name()))
-		},
-	)
+	noteGaps := func() error { return l.writeNote(note{kind: gapsNote, offset: max(next, l.notes[gapsNote].offset)}) }
+	rename := func() error {
+		return os.Rename(l.pathOf(draftName), l.pathOf(swapOf(r.result.baseOffset, next).name()))
+	}
+	return l.inOrder(append(l.dropSpares(), checkpoint, checkpoint, noteGaps, l.syncOwnDir, rename)...)
 }
 
 func swapOf(baseOffset, nextBaseOffset int64) note { return note{swapNote, baseOffset, nextBaseOffset} }

@@ -19,7 +19,7 @@ var notFound = Found{Offset: -1, TimestampMillis: noTimestamp, LeaderEpoch: -1}
 // OffsetForTime returns the first record from the log's start up to limitOffset whose timestamp is at least
 // timestampMillis. It blocks.
 func (l *Log) OffsetForTime(timestampMillis, limitOffset int64) (found Found, err error) {
-	err = l.withView(func(v *view) (err error) {
+	err = l.withView(true, func(v *view) (err error) {
 		found, err = l.findTime(v, timestampMillis, limitOffset)
 		return err
 	})
@@ -61,7 +61,7 @@ func (l *Log) findTime(v *view, timestampMillis, limitOffset int64) (Found, erro
 // OffsetOfMaxTime returns the first record with the largest timestamp, from the log's start on, among the batches
 // below limitOffset. It blocks.
 func (l *Log) OffsetOfMaxTime(limitOffset int64) (found Found, err error) {
-	err = l.withView(func(v *view) (err error) {
+	err = l.withView(true, func(v *view) (err error) {
 		// The indexes count deleted records too, so they are trusted only if a live one bears them out.
 		for _, fromOffset := range [...]int64{0, v.startOffset} {
 			var largest int64
@@ -133,6 +133,9 @@ func (l *Log) scanAfter(s *segment, skippable func(indexEntry) bool, visit func(
 	defer f.Release()
 	entry := lastWhere(f.index.entries(), skippable)
 	_, err = s.scan(f.data, entry.at, s.loadEnd(), visit)
+	if asDamage(err) != nil && s.stale.Load() {
+		err = errReplaced
+	}
 	return entry, err
 }
 

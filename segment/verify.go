@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -115,7 +114,7 @@ func ScanFile(path string, visit func(positionBytes int64, b batch.Batch) error)
 		}
 		var visitErr error
 		s := newSegment(filepath.Dir(path), baseOffset)
-		s.gapLimit.Store(math.MaxInt64 - maxSpan)
+		s.gapLimit.Store(maxOffset)
 		end, scanErr := s.scan(data, 0, scanLimit(fileBytes), func(at boundary, b batch.Batch) error {
 			visitErr = visit(at.positionBytes(), b)
 			return visitErr
