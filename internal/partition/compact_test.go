@@ -2,8 +2,10 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -158,7 +160,26 @@ func TestPassStopsAtOnceAndLeavesNothingBehind(t *testing.T) {
 	}
 }
 
-func TestCompactionOnAFullDiskLosesNothingAndResumes(t *testing.T) {
+func TestDeletingAPartitionEndsItsPass(t *testing.T) {
+	r := newCompactRig(t)
+	r.put(noProducer, "aaaaaa")
+	r.roll()
+	var deleting sync.WaitGroup
+	r.Compact(&interrupter{t.Context(), 12, func() {
+		var watch Watch
+		failed := make(signal, 1)
+		watch.Start(r.Partition, failed)
+		defer watch.Stop()
+		deleting.Go(r.Delete)
+		<-failed
+	}}, 1<<20, r.now)
+	deleting.Wait()
+	if _, err := os.Stat(r.store.pathOf(r.ID)); !errors.Is(err, os.ErrNotExist) {
+		t.Fatalf("the directory is still there: %v", err)
+	}
+}
+
+func TestFullDiskDelaysCompactionButNotDeleteRecords(t *testing.T) {
 	r := newCompactRig(t)
 	r.close()
 	r.path = disktest.Mount(t, 16<<20)
@@ -176,4 +197,13 @@ func TestCompactionOnAFullDiskLosesNothingAndResumes(t *testing.T) {
 	r.want("abab")
 	release()
 	r.cleansTo(time.Minute, "ab")
+
+	settings := *r.settings.Load()
+	settings.Delete = true
+	r.Configure(&settings, 0)
+	defer disktest.Fill(t, r.path)()
+	_, err := r.DeleteRecords(3)
+	r.must(err)
+	r.kill()
+	r.want("b")
 }
