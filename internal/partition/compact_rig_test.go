@@ -15,14 +15,14 @@ import (
 // compactRig is a compacted partition whose cleaner runs only when told, on a clock of its own.
 type compactRig struct {
 	*Partition
-	t         *testing.T
+	t         testing.TB
 	path      string
 	now       time.Time
 	sequences map[int64]int32
 }
 
 // newCompactRig takes topic settings as keys and values in turn.
-func newCompactRig(t *testing.T, settings ...string) *compactRig {
+func newCompactRig(t testing.TB, settings ...string) *compactRig {
 	r := &compactRig{t: t, path: t.TempDir(), now: time.Now().Truncate(time.Millisecond), sequences: map[int64]int32{}}
 	overrides := map[string]string{"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "1000"}
 	for i := 0; i < len(settings); i += 2 {
