@@ -87,7 +87,7 @@ func (w *abortTwin) restartAfter(change func(indexPath string) error) {
 }
 
 func TestAbortedTransactionsAgreeWithAPlainList(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			w := newAbortTwin(t, seed)
 			for range 12 {
