@@ -61,7 +61,7 @@ type inputFormat struct {
 
 // skips reports whether line stands for no record. In plain text an empty line is an empty value.
 func (f *inputFormat) skips(line []byte) bool {
-	return f.json && len(bytes.TrimSpace(line)) == 0 || len(f.separator) > 0 && len(line) == 0
+	return len(bytes.TrimSpace(line)) == 0 && (f.json || len(f.separator) > 0 && !bytes.Contains(line, f.separator))
 }
 
 func (f *inputFormat) parse(line []byte) (r batch.Record, err error) {

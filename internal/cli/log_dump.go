@@ -86,7 +86,7 @@ func (d *dumping) dump(paths []string) (firstDamage error) {
 		err := segment.ScanFile(file, func(positionBytes int64, b batch.Batch) error { return d.batch(file, positionBytes, b) })
 		if _, damaged := errors.AsType[*segment.DamageError](err); damaged {
 			firstDamage = cmp.Or(firstDamage, fmt.Errorf("%w; 'penstock log verify %s' tells damage from an unfinished write", err, filepath.Dir(file)))
-		} else if err != nil {
+		} else if err != nil && !errors.Is(err, os.ErrNotExist) { // a running broker may have dropped it since the listing
 			return err
 		}
 	}
