@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/penstock-broker/penstock/codec/batch"
@@ -43,6 +44,9 @@ func (r Range) CopyTo(dst []byte) error {
 // the range in and checks every batch on the way: it stops before a damaged one, and returns a *DamageError if
 // that is the first.
 func (l *Log) Read(q Query) (r Range, err error) {
+	if r, err = l.readView(l.view.Load(), q); err == nil || !errors.Is(err, errReplaced) {
+		return r, err // the usual case, without the cost of a closure
+	}
 	err = l.withView(q.MayBlock, func(v *view) (err error) {
 		r, err = l.readView(v, q)
 		return err
