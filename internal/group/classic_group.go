@@ -28,6 +28,7 @@ type classicGroup struct {
 	generation       int32
 	protocolType     string
 	protocol         string // of this generation
+	stored           bool   // the log has a record of it, and not just offsets
 
 	leader     *member // nil only while Empty or PreparingRebalance
 	members    table[string, *member]
@@ -75,6 +76,10 @@ func (p *profile) metadata(protocol string) []byte {
 	return nil
 }
 
+func (m *machine) newClassicGroup(id string) *classicGroup {
+	return &classicGroup{m: m, id: id, state: Empty, stateSinceMillis: noTimestamp}
+}
+
 func (g *classicGroup) enter(state State) {
 	g.state, g.stateSinceMillis = state, g.m.now.UnixMilli()
 }
@@ -116,9 +121,12 @@ func (g *classicGroup) remove(mb *member) {
 	}
 }
 
-// clear drops every member, pending id and timer.
+// clear drops every member, pending id and timer. Requests are parked only if
+// the group is being upgraded, and their members are to join again.
 func (g *classicGroup) clear() {
 	for _, mb := range g.oldestFirst() {
+		g.answerJoin(mb, JoinResult{MemberID: mb.MemberID}, errRebalancing)
+		g.answerSync(mb, errRebalancing)
 		g.remove(mb)
 	}
 	for _, id := range slices.Collect(maps.Keys(g.pending.entries)) {
@@ -134,7 +142,7 @@ func (g *classicGroup) index(mb *member) {
 		g.static.put(*mb.InstanceID, mb)
 	}
 	for _, protocol := range mb.protocols {
-		g.supporters.put(protocol.Name, g.supporters.get(protocol.Name)+1)
+		count(&g.supporters, protocol.Name, 1)
 	}
 	g.m.charge(mb.sizeBytes())
 }
@@ -145,11 +153,7 @@ func (g *classicGroup) unindex(mb *member) {
 		g.static.remove(*mb.InstanceID)
 	}
 	for _, protocol := range mb.protocols {
-		if count := g.supporters.get(protocol.Name); count > 1 {
-			g.supporters.put(protocol.Name, count-1)
-		} else {
-			g.supporters.remove(protocol.Name)
-		}
+		count(&g.supporters, protocol.Name, -1)
 	}
 	g.m.charge(-mb.sizeBytes())
 }
@@ -209,7 +213,8 @@ func (g *classicGroup) describeMembers(withBytes bool) []Member {
 
 // A rebalance or a long list of leavers hands these out in bulk, so they are made once.
 var (
-	errRebalancing   = errcode.New(errcode.RebalanceInProgress, "the group is rebalancing")
-	errUnknownMember = errcode.New(errcode.UnknownMemberID, "the group has no such member")
-	errFenced        = errcode.New(errcode.FencedInstanceID, "another member has taken this instance id")
+	errRebalancing      = errcode.New(errcode.RebalanceInProgress, "the group is rebalancing")
+	errUnknownMember    = errcode.New(errcode.UnknownMemberID, "the group has no such member")
+	errMemberIDRequired = errcode.New(errcode.MemberIDRequired, "join again with the member id in this answer")
+	errFenced           = errcode.New(errcode.FencedInstanceID, "another member has taken this instance id")
 )

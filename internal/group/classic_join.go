@@ -76,21 +76,28 @@ func cloneDistinct(protocols []Protocol) []Protocol {
 // join answers with a JoinResult, at once or when the rebalance has gathered its members.
 func (m *machine) join(to ticket, request *JoinRequest) {
 	refuse := func(err error) { m.answer(to, JoinResult{MemberID: request.MemberID}, err) }
-	if g := m.groups.get(request.Group); g != nil {
+	var records []record
+	switch g := m.groups.get(request.Group); {
+	case g != nil && g.consumer == nil:
 		if err := g.classic.join(to, request); err != nil {
 			refuse(err)
 		}
 		return
-	}
-	if request.MemberID != "" {
+	case g != nil && !g.isEmpty():
+		g.consumer.classicJoin(to, request)
+		return
+	case request.MemberID != "":
 		refuse(errUnknownMember)
 		return
+	case g != nil:
+		records = g.consumer.tombstones()
+	default:
+		if err := m.admit(request.Group, groupBytes(request.Group)); err != nil {
+			refuse(err)
+			return
+		}
 	}
-	if err := m.admit(request.Group, groupBytes(request.Group)); err != nil {
-		refuse(err)
-		return
-	}
-	m.storeAndApply([]record{newGroupRecord(request.Group, m.now)}, func(err error) {
+	m.storeAndApply(append(records, newGroupRecord(request.Group, m.now)), func(err error) {
 		if err != nil {
 			refuse(err)
 			return
@@ -106,8 +113,7 @@ func (g *classicGroup) join(to ticket, request *JoinRequest) error {
 		return nil
 	}
 	if !g.accepts(request.ProtocolType, request.Protocols) {
-		return errcode.New(errcode.InconsistentGroupProtocol,
-			"a member needs the group's protocol type and a protocol that all its members support")
+		return errInconsistentProtocol
 	}
 	if request.MemberID == "" {
 		return g.joinWithoutID(to, request)
@@ -170,7 +176,7 @@ func (g *classicGroup) addPending(to ticket, id string, sessionTimeout time.Dura
 		g.removePending(id)
 		g.completeJoinIfAllJoined()
 	})
-	g.m.answer(to, JoinResult{MemberID: id}, errcode.New(errcode.MemberIDRequired, "join again with the member id in this answer"))
+	g.m.answer(to, JoinResult{MemberID: id}, errMemberIDRequired)
 	return nil
 }
 

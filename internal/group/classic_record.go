@@ -95,14 +95,18 @@ func checkStoredMembers(value *kmsg.GroupMetadataValue) error {
 
 func (r *classicRecord) apply(m *machine) {
 	if r.value == nil {
-		m.removeGroup(r.group)
+		if g := m.groups.get(r.group); g != nil {
+			g.classic.clear()
+			g.classic = m.newClassicGroup(g.id)
+			m.removeIfBare(g.id)
+		}
 		return
 	}
 	g := m.ensureGroup(r.group).classic
 	g.clear()
 	g.setProtocolType(r.value.ProtocolType)
 	g.generation, g.stateSinceMillis = r.value.Generation, r.value.CurrentStateTimestamp
-	g.state, g.protocol = Empty, ""
+	g.state, g.protocol, g.stored = Empty, "", true
 	if len(r.value.Members) == 0 {
 		return
 	}

@@ -17,6 +17,9 @@ func (m *machine) currentMember(groupID string, who Identity, generation int32) 
 }
 
 func (m *machine) heartbeat(request *HeartbeatRequest) error {
+	if g := m.consumerGroupOf(request.Group); g != nil {
+		return g.classicHeartbeat(request)
+	}
 	g, mb, err := m.currentMember(request.Group, request.Identity, request.Generation)
 	if err != nil {
 		return err
@@ -62,8 +65,12 @@ func (g *classicGroup) expireAfter(mb *member, timeout time.Duration) {
 	})
 }
 
-// leave returns one error or nil for each member named.
-func (m *machine) leave(groupID string, leavers []Identity) []error {
+// leave answers with one error or nil for each member named.
+func (m *machine) leave(to ticket, groupID string, leavers []Identity) {
+	if g := m.consumerGroupOf(groupID); g != nil {
+		g.classicLeave(to, leavers)
+		return
+	}
 	errs := make([]error, len(leavers))
 	g := m.groups.get(groupID)
 	anyLeft := false
@@ -77,7 +84,7 @@ func (m *machine) leave(groupID string, leavers []Identity) []error {
 	if anyLeft && g.classic.state != Empty {
 		g.classic.rebalance("a member left")
 	}
-	return errs
+	m.answer(to, errs, nil)
 }
 
 func (g *classicGroup) dismiss(who Identity) error {

@@ -8,6 +8,11 @@ import (
 
 // sync answers with a SyncResult once the leader's assignment is stored.
 func (m *machine) sync(to ticket, request *SyncRequest) {
+	if g := m.consumerGroupOf(request.Group); g != nil {
+		result, err := g.classicSync(request)
+		m.answer(to, result, err)
+		return
+	}
 	g, mb, err := m.currentMember(request.Group, request.Identity, request.Generation)
 	if err == nil {
 		err = g.checkSync(request)
@@ -30,10 +35,17 @@ func (m *machine) sync(to ticket, request *SyncRequest) {
 	}
 }
 
-func (g *classicGroup) checkSync(request *SyncRequest) error {
+func (r *SyncRequest) checkProtocol(protocolType, protocol string) error {
 	differs := func(claimed *string, actual string) bool { return claimed != nil && *claimed != actual }
-	if differs(request.ProtocolType, g.protocolType) || differs(request.Protocol, g.protocol) {
-		return errcode.New(errcode.InconsistentGroupProtocol, "the group has protocol type %q and protocol %q", g.protocolType, g.protocol)
+	if differs(r.ProtocolType, protocolType) || differs(r.Protocol, protocol) {
+		return errcode.New(errcode.InconsistentGroupProtocol, "the group has protocol type %q and protocol %q", protocolType, protocol)
+	}
+	return nil
+}
+
+func (g *classicGroup) checkSync(request *SyncRequest) error {
+	if err := request.checkProtocol(g.protocolType, g.protocol); err != nil {
+		return err
 	}
 	if g.state == PreparingRebalance {
 		return errRebalancing

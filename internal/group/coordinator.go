@@ -40,6 +40,10 @@ type Options struct {
 	Settings config.Groups
 	Logger   *slog.Logger
 	Topics   Topics
+	// TopicNames lists every topic, without blocking.
+	TopicNames func() []string
+	// GroupSettings returns the settings in force for a consumer group, without blocking.
+	GroupSettings func(groupID string) config.Group
 	// MemoryBytes limits all groups, members and offsets together. Zero means 256 MiB.
 	MemoryBytes int64
 }
@@ -62,6 +66,7 @@ func New(options Options) *Coordinator {
 	return &Coordinator{
 		environment: environment{
 			settings: options.Settings, topics: options.Topics, newUUID: randomUUID,
+			topicNames: options.TopicNames, groupSettings: options.GroupSettings,
 			memory: &memory{limitBytes: cmp.Or(options.MemoryBytes, defaultMemoryBytes)},
 		},
 		logger: ratelog.Wrap(options.Logger),
@@ -120,6 +125,17 @@ func (c *Coordinator) TopicsDeleted(names []string) {
 	}
 	for _, s := range c.allShards() {
 		s.runIfLoaded(func(m *machine) { m.sweepOffsets(func(topic string) bool { return deleted[topic] }) })
+	}
+}
+
+// TopicsChanged tells consumer groups of topics that were created, grown or
+// deleted. It keeps the slice.
+func (c *Coordinator) TopicsChanged(names []string) {
+	if len(names) == 0 {
+		return
+	}
+	for _, s := range c.allShards() {
+		s.runIfLoaded(func(m *machine) { m.topicsChanged(names) })
 	}
 }
 

@@ -12,29 +12,27 @@ func (m *machine) ensureGroup(id string) *group {
 	g := m.groups.get(id)
 	if g == nil {
 		g = &group{id: strings.Clone(id)}
-		g.classic = &classicGroup{m: m, id: g.id, state: Empty, stateSinceMillis: noTimestamp}
+		g.classic = m.newClassicGroup(g.id)
 		m.groups.put(g.id, g)
 		m.charge(groupBytes(id))
 	}
 	return g
 }
 
-func (m *machine) removeGroup(id string) {
-	g := m.groups.get(id)
-	if g == nil {
-		return
+// removeIfBare follows the tombstone of a group's membership. A group that only
+// changes its protocol keeps its offsets.
+func (m *machine) removeIfBare(id string) {
+	if g := m.groups.get(id); g.consumer == nil && !g.classic.stored && g.offsets.size() == 0 && g.pending.size() == 0 {
+		m.groups.remove(id)
+		m.charge(-groupBytes(id))
 	}
-	for partition, offset := range g.offsets.entries {
-		m.charge(-offsetBytes(partition.Topic, offset.metadata))
+}
+
+func (g *group) summary() Summary {
+	if g.consumer != nil {
+		return g.consumer.summary()
 	}
-	for partition, byProducer := range g.pending.entries {
-		for producerID := range byProducer.entries {
-			m.dropPending(offsetKey{g, partition}, producerID)
-		}
-	}
-	g.classic.clear()
-	m.groups.remove(id)
-	m.charge(-groupBytes(id))
+	return g.classic.summary()
 }
 
 // list appends the groups that pass the filters, in no order.
@@ -42,7 +40,7 @@ func (m *machine) list(to []Summary, request *ListRequest) []Summary {
 	// A long filter is searched once for each value, not once for each group.
 	verdicts := map[Summary]bool{}
 	for _, g := range m.groups.entries {
-		summary := g.classic.summary()
+		summary := g.summary()
 		kind := Summary{Type: summary.Type, State: summary.State}
 		if _, known := verdicts[kind]; !known {
 			verdicts[kind] = passes(request.States, string(kind.State)) && passes(request.Types, kind.Type)
@@ -65,9 +63,16 @@ func (m *machine) describe(groupID string) (Description, error) {
 	if g == nil {
 		return Description{}, groupNotFound(groupID)
 	}
+	if g.consumer != nil {
+		return Description{}, wrongGroupType(groupID, classicType)
+	}
 	return g.classic.describe(), nil
 }
 
 func groupNotFound(id string) error {
 	return errcode.New(errcode.GroupIDNotFound, "Group %s not found.", id)
+}
+
+func wrongGroupType(id, wanted string) error {
+	return errcode.New(errcode.GroupIDNotFound, "Group %s is not a %s group.", id, wanted)
 }

@@ -14,10 +14,12 @@ const retryDelay = time.Second
 
 // environment is all that a machine knows of the world, beside the time.
 type environment struct {
-	settings config.Groups
-	topics   Topics
-	newUUID  func() string
-	memory   *memory
+	settings      config.Groups
+	groupSettings func(groupID string) config.Group
+	topics        Topics
+	topicNames    func() []string
+	newUUID       func() string
+	memory        *memory
 }
 
 // machine is the state of one partition of the offsets topic. Its driver sets
@@ -26,11 +28,14 @@ type environment struct {
 // and last the answers and notices.
 type machine struct {
 	environment
-	now       time.Time
-	groups    table[string, *group]
-	timers    timerQueue
-	sweep     timer // retries the removal of deleted topics' offsets
-	usedBytes int64 // this machine's share of memory
+	now           time.Time
+	groups        table[string, *group]
+	timers        timerQueue
+	sweep         timer // retries the removal of deleted topics' offsets
+	expiry        timer
+	resolver      resolver
+	topicsVersion uint64 // rises with each change to the topics
+	usedBytes     int64  // this machine's share of memory
 
 	transactions table[int64, table[offsetKey, struct{}]] // the pending offsets of each producer id
 	lastPosition uint64                                   // of the newest pending offset
@@ -43,10 +48,11 @@ type machine struct {
 // group is what a group id stands for: its offsets, and its members under the
 // protocol that they speak.
 type group struct {
-	id      string
-	offsets table[TopicPartition, storedOffset]
-	pending table[TopicPartition, pendingOffsets]
-	classic *classicGroup
+	id       string
+	offsets  table[TopicPartition, storedOffset]
+	pending  table[TopicPartition, pendingOffsets]
+	classic  *classicGroup  // blank while there is a consumer group
+	consumer *consumerGroup // nil unless the coordinator does the assigning
 }
 
 // write is records to append as one batch. The driver calls done with the result.
@@ -146,6 +152,10 @@ func (m *machine) loaded() {
 	for _, g := range m.sortedGroups() {
 		m.adoptTopicIDs(g)
 		g.classic.resume()
+		if g.consumer != nil {
+			g.consumer.resume()
+		}
 	}
+	m.expireRegularly()
 	m.sweepOffsets(everyTopic)
 }

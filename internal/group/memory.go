@@ -19,6 +19,13 @@ const (
 	protocolOverheadBytes = 128
 	pendingOverheadBytes  = 384
 	offsetOverheadBytes   = 224
+
+	consumerGroupOverheadBytes = 1536 // with the first eight slots of its tables
+	consumerOverheadBytes      = 768
+	patternOverheadBytes       = 512
+	topicNameOverheadBytes     = 96
+	assignedPartitionBytes     = 128 // in a target, in a holding and among the holders
+
 	// A pending offset may be the only one of its partition and of its producer,
 	// and so bear the first eight slots of two tables.
 	pendingOffsetOverheadBytes = 1536
@@ -70,8 +77,37 @@ func (p *profile) sizeBytes() int {
 	if p.InstanceID != nil {
 		size += len(*p.InstanceID)
 	}
-	for _, protocol := range p.protocols {
+	return size + protocolsBytes(p.protocols)
+}
+
+func protocolsBytes(protocols []Protocol) (size int) {
+	for _, protocol := range protocols {
 		size += protocolOverheadBytes + len(protocol.Name) + len(protocol.Metadata)
+	}
+	return size
+}
+
+// sizeBytes charges for a target as if it were already held, so that reaching it needs no more room.
+func (mb *consumer) sizeBytes() int {
+	partitions := max(len(mb.target), len(mb.assigned.partitionSet)+len(mb.revoking.partitionSet))
+	return consumerOverheadBytes + len(mb.id) + mb.consumerProfile.sizeBytes() + partitions*assignedPartitionBytes
+}
+
+func (p *consumerProfile) sizeBytes() int {
+	size := len(orEmpty(p.instanceID)) + len(orEmpty(p.rackID)) + len(p.clientID) + len(p.clientHost) + len(p.regex)
+	if p.classic != nil {
+		size += protocolsBytes(p.classic.protocols)
+	}
+	return size + topicNamesBytes(p.topics)
+}
+
+func (p *pattern) sizeBytes() int {
+	return patternOverheadBytes + len(p.regex) + topicNamesBytes(p.topics())
+}
+
+func topicNamesBytes(names []string) (size int) {
+	for _, name := range names {
+		size += topicNameOverheadBytes + len(name)
 	}
 	return size
 }

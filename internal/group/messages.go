@@ -101,7 +101,8 @@ type Offset struct {
 }
 
 // CommitRequest stores offsets. With NoGeneration it comes from outside the
-// group, which must then be empty or missing.
+// group, which must then be empty or missing. In a consumer group, Generation
+// is the member's epoch.
 type CommitRequest struct {
 	Group string
 	Identity
@@ -109,6 +110,8 @@ type CommitRequest struct {
 	RetentionMillis *int64 // stored with the offsets; nil leaves it to the broker
 	Offsets         []Offset
 	Transaction     *Transaction // nil for offsets that count at once
+	// PredatesMemberEpochs marks a version that members of the consumer protocol must not use.
+	PredatesMemberEpochs bool
 }
 
 // Transaction keeps the offsets of a commit pending until Coordinator.EndTransaction.
@@ -127,6 +130,8 @@ type FetchRequest struct {
 	Partitions []TopicPartition
 	// RequireStable sets Offset.Err for partitions with an offset in an open transaction.
 	RequireStable bool
+	// Member is checked if the group is a consumer group. It is nil for an outsider.
+	Member *MemberAtEpoch
 }
 
 // State is where a group is in its life. Tools match these exact strings.

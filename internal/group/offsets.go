@@ -47,7 +47,7 @@ func (m *machine) commit(to ticket, request *CommitRequest) {
 		finish(nil)
 		return
 	}
-	if err := m.admitCommitter(request); err != nil {
+	if err := m.admitCommitter(request, errs); err != nil {
 		finish(err)
 		return
 	}
@@ -79,10 +79,13 @@ func (m *machine) resolveTopic(offset *Offset) ([16]byte, error) {
 	return id, nil
 }
 
-func (m *machine) admitCommitter(request *CommitRequest) error {
+func (m *machine) admitCommitter(request *CommitRequest, errs []error) error {
 	if g := m.groups.get(request.Group); g != nil {
 		if request.Transaction != nil && request.Generation < 0 && request.Identity == (Identity{}) {
 			return nil // a producer that was not told about the group's members
+		}
+		if g.consumer != nil {
+			return g.consumer.admitCommitter(request, errs)
 		}
 		return g.classic.admitCommitter(request)
 	}
@@ -142,6 +145,11 @@ func (m *machine) commitGrowthBytes(request *CommitRequest, errs []error) int {
 // all that the group has, sorted.
 func (m *machine) fetchOffsets(request *FetchRequest) ([]Offset, error) {
 	g := cmp.Or(m.groups.get(request.Group), &group{})
+	if g.consumer != nil && request.Member != nil {
+		if err := g.consumer.admitFetcher(request.Member); err != nil {
+			return nil, err
+		}
+	}
 	stored := g.offsets.entries
 	partitions := request.Partitions
 	if request.All {

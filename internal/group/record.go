@@ -18,7 +18,7 @@ type record interface {
 	appendKey(dst []byte) []byte
 	// appendValue returns nil for a tombstone.
 	appendValue(dst []byte) []byte
-	// apply makes memory agree with the record. It copies what it keeps.
+	// apply makes memory agree with the record. It keeps nothing of a request.
 	apply(m *machine)
 }
 
@@ -27,6 +27,14 @@ const (
 	oldOffsetKeyType = 0
 	offsetKeyType    = 1
 	classicKeyType   = 2
+
+	// The parts of a consumer group.
+	epochKeyType      = 3
+	profileKeyType    = 5
+	assignmentKeyType = 6
+	targetKeyType     = 7
+	holdingKeyType    = 8
+	patternKeyType    = 16
 )
 
 // noProducerID stands for a batch outside any transaction.
@@ -53,6 +61,8 @@ func (m *machine) replay(key, value []byte, producerID int64) error {
 		decoded, err = decodeOffsetRecord(key, value)
 	case classicKeyType:
 		decoded, err = decodeClassicRecord(key, value)
+	case epochKeyType, profileKeyType, assignmentKeyType, targetKeyType, holdingKeyType, patternKeyType:
+		decoded, err = decodeConsumerRecord(key, value)
 	default:
 		return nil // as in Kafka, a type from a later release is passed over
 	}

@@ -55,7 +55,7 @@ func (c *Coordinator) Leave(ctx context.Context, groupID string, members []Ident
 		return nil, err
 	}
 	var errs []error
-	if err := ask(ctx, c, groupID, &errs, func(m *machine, to ticket) { m.answer(to, m.leave(groupID, members), nil) }); err != nil {
+	if err := ask(ctx, c, groupID, &errs, func(m *machine, to ticket) { m.leave(to, groupID, members) }); err != nil {
 		return nil, err
 	}
 	return errs, nil
@@ -121,7 +121,7 @@ func (c *Coordinator) List(ctx context.Context, request *ListRequest) ([]Summary
 	return groups, nil
 }
 
-// Describe returns a group and its members, or GROUP_ID_NOT_FOUND.
+// Describe returns a classic group and its members, or GROUP_ID_NOT_FOUND.
 func (c *Coordinator) Describe(ctx context.Context, groupID string) (Description, error) {
 	var description Description
 	err := c.run(ctx, groupID, func(m *machine) (err error) {
@@ -129,6 +129,49 @@ func (c *Coordinator) Describe(ctx context.Context, groupID string) (Description
 		return err
 	})
 	return description, err
+}
+
+// ConsumerHeartbeat joins, leaves or stays in a consumer group. It never waits for other members.
+func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, request *ConsumerHeartbeatRequest) (ConsumerHeartbeatResult, error) {
+	var result ConsumerHeartbeatResult
+	if err := request.check(&c.environment.settings.Consumer); err != nil {
+		return result, err
+	}
+	if err := ask(ctx, c, request.Group, &result, func(m *machine, to ticket) { m.consumerHeartbeat(to, request) }); err != nil {
+		return ConsumerHeartbeatResult{}, err
+	}
+	return result, nil
+}
+
+// DescribeConsumers returns a consumer group and its members, or GROUP_ID_NOT_FOUND.
+func (c *Coordinator) DescribeConsumers(ctx context.Context, groupID string) (ConsumerDescription, error) {
+	var description ConsumerDescription
+	if err := checkGroupID(groupID); err != nil {
+		return description, err
+	}
+	err := c.run(ctx, groupID, func(m *machine) (err error) {
+		description, err = m.describeConsumers(groupID)
+		return err
+	})
+	return description, err
+}
+
+// Delete removes a group that has no members, with its offsets.
+func (c *Coordinator) Delete(ctx context.Context, groupID string) error {
+	return ask(ctx, c, groupID, new(any), func(m *machine, to ticket) { m.deleteGroup(to, groupID) })
+}
+
+// DeleteOffsets removes offsets of topics that no member reads, and returns one
+// error or nil for each partition.
+func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions []TopicPartition) ([]error, error) {
+	if err := checkGroupID(groupID); err != nil {
+		return nil, err
+	}
+	var errs []error
+	if err := ask(ctx, c, groupID, &errs, func(m *machine, to ticket) { m.deleteOffsets(to, groupID, partitions) }); err != nil {
+		return nil, err
+	}
+	return errs, nil
 }
 
 // checkGroupID is for membership. Offsets may be kept under the empty id, as in Kafka.

@@ -52,3 +52,12 @@ func removeNested[A, B comparable, V any](outer *table[A, table[B, V]], a A, b B
 		outer.put(a, inner)
 	}
 }
+
+// count adds to a tally, and forgets one that falls to zero.
+func count[K comparable, N int | int32](t *table[K, N], key K, delta N) {
+	if n := t.get(key) + delta; n == 0 {
+		t.remove(key)
+	} else {
+		t.put(key, n)
+	}
+}

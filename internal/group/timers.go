@@ -14,6 +14,8 @@ type timer struct {
 	fire     func()
 }
 
+func (t *timer) isSet() bool { return t.position != 0 }
+
 // timerQueue holds the timers that are set, earliest first.
 type timerQueue struct {
 	heap     timerHeap

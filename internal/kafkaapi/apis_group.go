@@ -10,6 +10,10 @@ var groupAPIs = []api{
 	control(1, 10, largeRequestBytes, (*Server).offsetFetch).widening(),
 	control(0, 5, smallRequestBytes, (*Server).listGroups).widening(),
 	control(0, 6, largeRequestBytes, (*Server).describeGroups).widening(),
+	control(0, 1, largeRequestBytes, (*Server).consumerGroupHeartbeat),
+	control(0, 1, largeRequestBytes, (*Server).consumerGroupDescribe).widening(),
+	control(0, 3, largeRequestBytes, (*Server).deleteGroups),
+	control(0, 0, largeRequestBytes, (*Server).offsetDelete),
 }
 
 // distinct drops repeated names, in place, so that a short request cannot ask

@@ -2,6 +2,7 @@ package kafkaapi
 
 // DescribeGroups, versions 0-6. Version 3 adds authorized operations and 4
 // static members. A missing group is Dead, and from 6 also GROUP_ID_NOT_FOUND.
+// So is a consumer group, which ConsumerGroupDescribe describes.
 // Unlike Kafka, a repeated group is answered once.
 
 import (

@@ -1,9 +1,9 @@
 package kafkaapi
 
 // OffsetCommit, versions 2-10. Up to 4 the client may choose the retention.
-// Version 6 adds the leader epoch, 7 static members, 9 GROUP_ID_NOT_FOUND, and
-// 10 names topics by id. Unlike Kafka, which lists unknown topics first, the
-// answer keeps the order of the request.
+// Version 6 adds the leader epoch, 7 static members, 9 member epochs and
+// GROUP_ID_NOT_FOUND, and 10 names topics by id. Unlike Kafka, which lists
+// unknown topics first, the answer keeps the order of the request.
 
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -35,7 +35,7 @@ func commitRequest(image *cluster.Image, request *kmsg.OffsetCommitRequest) *gro
 	commit := &group.CommitRequest{
 		Group:      request.Group,
 		Identity:   group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
-		Generation: request.Generation,
+		Generation: request.Generation, PredatesMemberEpochs: request.Version < 9,
 	}
 	if request.Version <= 4 && request.RetentionTimeMillis != brokerRetention {
 		commit.RetentionMillis = &request.RetentionTimeMillis

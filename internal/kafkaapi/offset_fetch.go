@@ -1,8 +1,9 @@
 package kafkaapi
 
 // OffsetFetch, versions 1-10. Version 2 adds the top-level error and null for
-// all topics, 5 the leader epoch, 8 many groups at once, and 10 names topics by
-// id. Unlike Kafka, a group's second entry gets INVALID_REQUEST, as does an
+// all topics, 5 the leader epoch, 7 RequireStable, 8 many groups at once, 9 the
+// member and its epoch, and 10 names topics by id.
+// Unlike Kafka, a group's second entry gets INVALID_REQUEST, as does an
 // entry that repeats partitions until they are most of the answer's metadata.
 
 import (
@@ -67,6 +68,12 @@ func (s *Server) offsetFetchOfOneGroup(from *caller, request *kmsg.OffsetFetchRe
 func (s *Server) committedOffsets(from *caller, asked *kmsg.OffsetFetchRequestGroup, request *kmsg.OffsetFetchRequest) ([]offsetsOfTopic, error) {
 	image := s.broker.Cluster.Image()
 	fetch := &group.FetchRequest{Group: asked.Group, All: asked.Topics == nil, RequireStable: request.RequireStable}
+	if request.Version >= 9 && (asked.MemberID != nil || asked.MemberEpoch >= 0) {
+		fetch.Member = &group.MemberAtEpoch{Epoch: asked.MemberEpoch}
+		if asked.MemberID != nil {
+			fetch.Member.MemberID = *asked.MemberID
+		}
+	}
 	for _, topic := range asked.Topics {
 		name := topicName(image, topic.Topic, topic.TopicID)
 		for _, partition := range topic.Partitions {

@@ -1,0 +1,50 @@
+package kafkaapi
+
+// ConsumerGroupHeartbeat, versions 0-1 (KIP-848). From 1 the client chooses its
+// member id and may subscribe by regular expression. Unlike Kafka, a static
+// member may repeat its own join.
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/group"
+)
+
+func (s *Server) consumerGroupHeartbeat(from *caller, request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
+	result, err := s.broker.Groups.ConsumerHeartbeat(from.ctx, &group.ConsumerHeartbeatRequest{
+		Group:       request.Group,
+		Identity:    group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
+		MemberEpoch: request.MemberEpoch, ClientID: from.clientID, ClientHost: from.host,
+		RebalanceTimeoutMillis: request.RebalanceTimeoutMillis, RackID: request.RackID, Assignor: request.ServerAssignor,
+		Topics: request.SubscribedTopicNames, Regex: request.SubscribedTopicRegex, Owned: ownedPartitions(request.Topics),
+		ChoosesMemberID: request.Version >= 1,
+	})
+	response := &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err)}
+	if err != nil {
+		return response
+	}
+	response.MemberID, response.MemberEpoch, response.HeartbeatIntervalMillis = &result.MemberID, result.MemberEpoch, result.HeartbeatIntervalMillis
+	if result.HasAssignment {
+		response.Assignment = new(kmsg.ConsumerGroupHeartbeatResponseAssignment)
+		for id, partitions := range group.ByTopic(result.Assignment) {
+			response.Assignment.Topics = append(response.Assignment.Topics,
+				kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: id, Partitions: partitions})
+		}
+	}
+	return response
+}
+
+// ownedPartitions keeps null, which is "unchanged", apart from empty.
+func ownedPartitions(topics []kmsg.ConsumerGroupHeartbeatRequestTopic) []group.PartitionID {
+	if topics == nil {
+		return nil
+	}
+	owned := []group.PartitionID{}
+	for _, topic := range topics {
+		for _, partition := range topic.Partitions {
+			owned = append(owned, group.PartitionID{TopicID: topic.TopicID, Partition: partition})
+		}
+	}
+	return owned
+}
