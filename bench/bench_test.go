@@ -30,7 +30,7 @@ func TestBadCommandLinesFailBeforeMeasuring(t *testing.T) {
 		"small":                             "unexpected argument",
 		"--runs 0":                          "must be positive",
 		"--scenarios smal":                  `no scenario is named "smal"`,
-		"--contenders redis":                "choose from bare, kafka, penstock",
+		"--contenders redis":                "choose from bare, franz-go, kafka, native, penstock",
 		"--write-doc x --scenarios small":   "needs every scenario of section kafka",
 		"--write-doc x --contenders kafka":  "cannot go with --contenders",
 		"--write-doc x --set a=b":           "cannot go with --set",

@@ -16,7 +16,7 @@ type section struct {
 	scenarios []scenario
 }
 
-func sections() []section { return []section{kafkaSection()} }
+func sections() []section { return []section{kafkaSection(), nativeSection()} }
 
 // kafkaSection compares servers on the Kafka protocol. The busiest scenario is first because it warms a JVM soonest.
 func kafkaSection() section {
