@@ -2,13 +2,25 @@ package broker
 
 import (
 	"context"
+	"log/slog"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/penstock-broker/penstock/internal/cluster"
+	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
 	"github.com/penstock-broker/penstock/internal/partition"
 )
+
+func (b *Broker) newGroupCoordinator(logger *slog.Logger) *group.Coordinator {
+	return group.New(group.Options{
+		Settings: b.Settings.Groups, Logger: logger, Topics: b.describeForGroups,
+		TopicNames:    func() []string { return slices.Collect(maps.Keys(b.topics.Load().byName)) },
+		GroupSettings: func(groupID string) config.Group { return b.Cluster.Image().GroupSettings(groupID) },
+	})
+}
 
 // GroupCoordinator returns the broker that coordinates a group. The first call
 // creates the offsets topic.
@@ -32,11 +44,17 @@ func (b *Broker) describeForGroups(name string) (id [16]byte, partitionCount int
 	return id, 0
 }
 
-// updateGroups hands the coordinator the partitions of the offsets topic.
+// updateGroups tells the coordinator of changed topics, and hands it the
+// partitions of the offsets topic.
 func (b *Broker) updateGroups(old, next *topicSet, deletedNames []string) {
-	if len(deletedNames) > 0 {
-		b.Groups.TopicsDeleted(deletedNames)
+	b.Groups.TopicsDeleted(deletedNames)
+	changedNames := slices.Clone(deletedNames)
+	_, changed := old.changesUntil(next.image)
+	for _, topic := range changed {
+		changedNames = append(changedNames, topic.Name)
 	}
+	b.Groups.TopicsChanged(changedNames)
+
 	handOver(old.byName[group.OffsetsTopic], next.byName[group.OffsetsTopic], b.Groups.Resign,
 		func(index, count int32, p *partition.Partition) { b.Groups.Lead(index, count, p) })
 }

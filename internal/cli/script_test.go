@@ -61,7 +61,8 @@ func TestScripts(t *testing.T) {
 					return nil
 				},
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
-					"status": status, "until": until, "bytes": writeBytes, "terminal": onTerminal, "transact": transact, "broker": controlBroker,
+					"status": status, "until": until, "bytes": writeBytes, "terminal": onTerminal, "transact": transact,
+					"member": joinAsMember, "broker": controlBroker,
 				},
 			})
 		})
@@ -142,6 +143,11 @@ func transact(ts *testscript.TestScript, _ bool, args []string) {
 	if args[0] != "open" {
 		ts.Check(client.EndTransaction(ctx, args[0] == "commit"))
 	}
+}
+
+// member GROUP TOPIC keeps a member in a group of KIP-848 until the script ends.
+func joinAsMember(ts *testscript.TestScript, _ bool, args []string) {
+	brokerOf(ts).Client(kgo.ConsumerGroup(args[0]), kgo.ConsumeTopics(args[1]), kgo.ServerSideBalancer(), kgo.DisableAutoCommit())
 }
 
 // broker stop|restart

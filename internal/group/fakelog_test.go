@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
@@ -101,7 +102,11 @@ func onlyTopicT(name string) ([16]byte, int32) {
 
 // lead returns a coordinator whose offsets topic is the one partition.
 func lead(t *testing.T, log Log, topics Topics) *Coordinator {
-	c := New(Options{Settings: testSettings(), Logger: slog.New(slog.DiscardHandler), Topics: topics})
+	c := New(Options{
+		Settings: testSettings(), Logger: slog.New(slog.DiscardHandler), Topics: topics,
+		TopicNames:    func() []string { return []string{"t"} },
+		GroupSettings: func(string) config.Group { return testSettings().Consumer.Defaults },
+	})
 	t.Cleanup(c.Close)
 	c.Lead(0, 1, log)
 	return c

@@ -16,6 +16,9 @@ func checkInvariants(r *rig) {
 	var parked []ticket
 	for _, g := range r.m.groups.entries {
 		wantBytes += recountBytes(g)
+		if g.consumer != nil {
+			wantBytes += checkConsumers(r.t, g.consumer)
+		}
 		parked = append(parked, checkClassic(r.t, g.classic)...)
 	}
 	if r.m.usedBytes != int64(wantBytes) || r.m.memory.usedBytes.Load() != r.m.usedBytes {
@@ -25,7 +28,7 @@ func checkInvariants(r *rig) {
 	if unanswered := slices.Sorted(maps.Keys(r.unanswered)); !slices.Equal(parked, unanswered) {
 		r.t.Fatalf("requests %v are unanswered, but %v are parked", unanswered, parked)
 	}
-	checkMemoryEqualsLog(r)
+	checkMemoryEquals(r, r.replayed())
 }
 
 func recountBytes(g *group) int {
@@ -87,8 +90,7 @@ func checkClassic(t failer, g *classicGroup) (parked []ticket) {
 	return parked
 }
 
-func checkMemoryEqualsLog(r *rig) {
-	replayed := r.replayed()
+func checkMemoryEquals(r *rig, replayed *machine) {
 	if replayed.groups.size() != r.m.groups.size() {
 		r.t.Fatalf("the log has %d groups and memory has %d", replayed.groups.size(), r.m.groups.size())
 	}
@@ -96,6 +98,12 @@ func checkMemoryEqualsLog(r *rig) {
 		stored := replayed.groups.get(id)
 		if !maps.EqualFunc(live.offsets.entries, stored.offsets.entries, sameWhenStored) {
 			r.t.Fatalf("the log has offsets %v and memory has %v", stored.offsets.entries, live.offsets.entries)
+		}
+		if got, want := dumpConsumers(stored.consumer), dumpConsumers(live.consumer); got != want {
+			r.t.Fatalf("the log has %s and memory has %s", got, want)
+		}
+		if stored.pending.size() != live.pending.size() {
+			r.t.Fatalf("the log has pending offsets %v and memory has %v", stored.pending.entries, live.pending.entries)
 		}
 		g := live.classic
 		settled := g.state == Stable || (g.state == Empty && g.deadline.position == 0)
@@ -113,7 +121,7 @@ func sameWhenStored(live, stored storedOffset) bool {
 }
 
 // randomCommand is mostly what a client would do next, and sometimes not.
-func randomCommand(random *rand.Rand) string {
+func randomCommand(random *rand.Rand, consumers bool) string {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	rarely := func(choices ...string) string {
 		if random.IntN(8) > 0 {
@@ -123,11 +131,21 @@ func randomCommand(random *rand.Rand) string {
 	}
 	who := pick("a", "b", "c", "s instance=i", "s2 instance=i", "z instance=j", "y group=h") +
 		rarely("id=", "id=", "id=stranger", "generation=-1", "generation=1", "group=h")
-	switch roll := random.IntN(100); {
+	switch roll := random.IntN(140); {
+	case roll >= 135:
+		return pick("end 1 commit", "end 1 abort", "end 2 commit", "delete-group g", "delete-group h", "delete-offsets g t/0 u/1", "grow t", "wait 200h",
+			"set migration upgrade", "set migration bidirectional", "set assignment-interval 1s")
+	case roll >= 100 && consumers:
+		return "beat " + who + rarely("generation=0", "leave=-1", "leave=-1", "leave=-2") + rarely("owned=", "owned=t/0,t/1", "owned=null") +
+			rarely("topics=t,u", "topics=", "regex=.*", "regex=t", "regex=", "assignor=range")
+	case roll < 35 && consumers:
+		return "join " + who + " topics=" + pick("t", "t,u") + rarely("version=9", "owned=t/0", "protocols=sticky,range", "protocols=sticky")
+	case roll < 60 && consumers:
+		return "sync " + who + " a=t/0 s=" + pick("t/1,t/2", "t/0")
 	case roll < 35:
 		return "join " + who + " version=" + pick("3", "3", "9") + rarely("session=1m", "rebalance=0s", "rebalance=10m", "type=connect") +
 			rarely("protocols=range:x", "protocols=sticky,range", "protocols=sticky", "protocols=range,range:y,sticky")
-	case roll < 60:
+	case roll < 60 || roll >= 100:
 		return "sync " + who + " a=" + pick("", "p0", "p0p1") + " s=p2" + rarely("protocol=sticky")
 	case roll < 66:
 		return "heartbeat " + who
@@ -135,7 +153,7 @@ func randomCommand(random *rand.Rand) string {
 		return "leave " + who
 	case roll < 80:
 		return fmt.Sprintf("commit %s %s=%d u/1=7%s", who, pick("t/0", "t/1", "t/9", "u/1"), random.IntN(100),
-			rarely("metadata=300", "metadata=5000", "retention=1h"))
+			rarely("metadata=300", "metadata=5000", "retention=1h", "producer=1", "producer=1", "producer=2"))
 	case roll < 92:
 		return "wait " + pick("1s", "4s", "11s", "31s")
 	}
@@ -166,17 +184,24 @@ func playRandom(t *testing.T, seed uint64) []string {
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	for range 200 {
-		do(randomCommand(random))
+		do(randomCommand(random, seed%2 == 1))
 	}
 	do("disk free")
+	do("set spare-bytes 1000000")
 	do("wait 1h")
-	if _, ticking := r.m.timers.earliest(); ticking || len(r.unanswered) > 0 {
+	if len(r.m.timers.heap) > 1 || len(r.unanswered) > 0 {
 		h.Fatalf("an hour after the last request, %d are unanswered and %d timers run", len(r.unanswered), len(r.m.timers.heap))
 	}
 	for id, g := range r.m.groups.entries {
-		if g.classic.state != Empty {
-			h.Fatalf("an hour after the last request, %s is %s", id, g.classic.state)
+		if !g.isEmpty() {
+			h.Fatalf("an hour after the last request, %s is %s", id, g.summary().State)
 		}
+	}
+	do("end 1 commit")
+	do("end 2 abort")
+	do("wait 200h")
+	if r.m.usedBytes != 0 || len(compacted(r.log, len(r.log), true)) > 0 {
+		h.Fatalf("after the retention time, %d bytes are held, or the log does not compact to nothing", r.m.usedBytes)
 	}
 	return h.lines
 }

@@ -68,6 +68,13 @@ func (c *command) offsets() []Offset {
 	return offsets
 }
 
+func (c *command) partitions() (partitions []TopicPartition) {
+	for _, offset := range c.offsets() {
+		partitions = append(partitions, offset.TopicPartition)
+	}
+	return partitions
+}
+
 // do carries out one command and returns all that came of it.
 func (r *rig) do(line string) []string {
 	r.output = nil
@@ -88,6 +95,16 @@ func (r *rig) do(line string) []string {
 		if len(c.words) == 0 {
 			r.m.sweepOffsets(func(topic string) bool { return topic == c.subject })
 		}
+		r.m.topicsChanged([]string{c.subject})
+	case "grow":
+		r.grown[c.subject]++
+		r.m.topicsChanged([]string{c.subject})
+	case "compact":
+		r.log = compacted(r.log, len(r.log), true)
+	case "delete-group":
+		r.m.deleteGroup(r.ticketFor(&client{name: c.subject}), c.subject)
+	case "delete-offsets":
+		r.m.deleteOffsets(r.ticketFor(&client{name: c.subject}), c.subject, c.partitions())
 	case "end":
 		marker := logEntry{producerID: int64(c.number(c.subject)), commit: c.words[0] == "commit"}
 		r.log = append(r.log, marker)
@@ -106,9 +123,14 @@ func (r *rig) do(line string) []string {
 func (r *rig) set(c *command) {
 	switch value := c.words[0]; c.subject {
 	case "max-size":
-		r.m.settings.MaxSize = c.number(value)
+		r.m.settings.MaxSize, r.m.settings.Consumer.MaxSize = c.number(value), c.number(value)
 	case "initial-delay":
 		r.m.settings.InitialRebalanceDelay = c.duration(value)
+	case "assignment-interval":
+		r.m.settings.Consumer.Defaults.AssignmentInterval = c.duration(value)
+	case "migration":
+		r.m.settings.Consumer.Upgrade = value == "upgrade" || value == "bidirectional"
+		r.m.settings.Consumer.Downgrade = value == "downgrade" || value == "bidirectional"
 	case "spare-bytes":
 		r.m.memory.limitBytes = r.m.usedBytes + int64(c.number(value))
 	default:
@@ -117,7 +139,9 @@ func (r *rig) set(c *command) {
 }
 
 func (r *rig) describe(groupID string) {
-	if description, err := r.m.describe(groupID); err != nil {
+	if consumers, err := r.m.describeConsumers(groupID); err == nil {
+		r.say("%s in epoch %d %s", consumers.State, consumers.Epoch, showEach(consumers.Members, r.showConsumer))
+	} else if description, err := r.m.describe(groupID); err != nil {
 		r.say("%s", showError(err))
 	} else {
 		r.say("%s %s", description.State, showEach(description.Members, showMember))
@@ -126,12 +150,14 @@ func (r *rig) describe(groupID string) {
 
 func (r *rig) fetch(c *command) {
 	request := &FetchRequest{Group: c.subject, All: len(c.words) == 0, RequireStable: c.options["stable"] == "yes"}
-	for _, offset := range c.offsets() {
-		request.Partitions = append(request.Partitions, offset.TopicPartition)
+	request.Partitions = c.partitions()
+	if id := c.optional("id"); id != nil {
+		request.Member = &MemberAtEpoch{*id, int32(c.number(c.options["generation"]))}
 	}
 	offsets, err := r.m.fetchOffsets(request)
 	if err != nil {
-		r.t.Fatalf("fetch: %v", err)
+		r.say("%s", showError(err))
+		return
 	}
 	r.say("%s", cmp.Or(showEach(offsets, showOffset), "nothing"))
 }
@@ -158,7 +184,9 @@ func (r *rig) request(c *command) {
 	case "heartbeat":
 		r.m.answer(to, nil, r.m.heartbeat(&HeartbeatRequest{c.group(), who, generation}))
 	case "leave":
-		r.m.answer(to, r.m.leave(c.group(), []Identity{who}), nil)
+		r.m.leave(to, c.group(), []Identity{who})
+	case "beat":
+		r.beat(to, c, from, who, generation)
 	case "commit":
 		request := &CommitRequest{Group: c.group(), Identity: who, Generation: generation, Offsets: c.offsets()}
 		if text := c.optional("retention"); text != nil {
@@ -184,6 +212,9 @@ func joinRequest(c *command, who Identity) *JoinRequest {
 	}
 	for protocol := range strings.SplitSeq(cmp.Or(c.options["protocols"], "range"), ",") {
 		name, metadata, _ := strings.Cut(protocol, ":")
+		if topics := c.optional("topics"); topics != nil {
+			metadata = string(encodeSubscription(commaList(*topics), c.partitionList(c.options["owned"])))
+		}
 		request.Protocols = append(request.Protocols, Protocol{name, []byte(metadata)})
 	}
 	return request
@@ -196,6 +227,9 @@ func (r *rig) syncRequest(c *command, who Identity, generation int32) *SyncReque
 	}
 	for name, assignment := range c.options {
 		if assignee := r.clients[name]; assignee != nil {
+			if strings.Contains(assignment, "/") {
+				assignment = string(encodeClassicAssignment(c.partitionList(assignment)))
+			}
 			request.Assignments[assignee.identity.MemberID] = []byte(assignment)
 		}
 	}

@@ -2,7 +2,9 @@ package group
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,19 +21,26 @@ func testSettings() config.Groups {
 	return config.Groups{
 		OffsetMetadataMaxBytes: 4096, MaxSize: math.MaxInt32,
 		MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute, CommitTimeout: 5 * time.Second,
+		OffsetsRetention: 7 * 24 * time.Hour, OffsetsRetentionCheckInterval: 24 * time.Hour,
+		Consumer: config.ConsumerGroups{
+			Defaults: config.Group{SessionTimeout: 45 * time.Second, HeartbeatInterval: 5 * time.Second},
+			MaxSize:  math.MaxInt32, Assignors: []string{"uniform", "range"}, Upgrade: true, Downgrade: true,
+		},
 	}
 }
 
 // rig drives a machine by text commands, with a clock and a log of its own,
 // and tells in text what came of each. See testdata/README.md.
 type rig struct {
-	t        failer
-	m        *machine
-	log      []logEntry
-	diskFull bool
-	topicIDs map[string][16]byte
-	serial   int // numbers member ids
-	created  byte
+	t          failer
+	m          *machine
+	log        []logEntry
+	diskFull   bool
+	topicIDs   map[string][16]byte
+	grown      map[string]int32    // partitions beyond the first three
+	serial     int                 // numbers member ids
+	topicNames map[[16]byte]string // of deleted topics too
+	created    byte
 
 	clients    map[string]*client
 	lastTicket ticket
@@ -50,11 +59,16 @@ type logEntry struct {
 type client struct {
 	name       string
 	identity   Identity
-	generation int32
+	generation int32         // or its member epoch
+	assigned   []PartitionID // by the consumer protocol
+	hear       func(answer)  // set for a client that acts by itself
 }
 
 func newRig(t failer) *rig {
-	r := &rig{t: t, topicIDs: map[string][16]byte{}, clients: map[string]*client{}, unanswered: map[ticket]*client{}}
+	r := &rig{
+		t: t, grown: map[string]int32{}, topicNames: map[[16]byte]string{},
+		topicIDs: map[string][16]byte{}, clients: map[string]*client{}, unanswered: map[ticket]*client{},
+	}
 	r.m = &machine{now: time.Unix(1_700_000_000, 0), environment: environment{
 		settings: testSettings(),
 		memory:   &memory{limitBytes: defaultMemoryBytes},
@@ -64,19 +78,24 @@ func newRig(t failer) *rig {
 		},
 		topics: func(name string) ([16]byte, int32) {
 			if id, exists := r.topicIDs[name]; exists {
-				return id, 3
+				return id, 3 + r.grown[name]
 			}
 			return [16]byte{}, 0
 		},
+		topicNames:    func() []string { return slices.Collect(maps.Keys(r.topicIDs)) },
+		groupSettings: func(string) config.Group { return r.m.settings.Consumer.Defaults },
 	}}
 	r.createTopic("t")
 	r.createTopic("u")
+	r.m.loaded()
 	return r
 }
 
 func (r *rig) createTopic(name string) {
 	r.created++
 	r.topicIDs[name] = [16]byte{r.created}
+	r.topicNames[r.topicIDs[name]] = name
+	r.m.topicsChanged([]string{name})
 }
 
 func (r *rig) say(format string, args ...any) {
@@ -100,7 +119,7 @@ func (r *rig) drain() {
 			r.t.Fatalf("request %d was answered twice", a.to)
 		}
 		delete(r.unanswered, a.to)
-		r.say("%s: %s", c.name, c.receive(a))
+		r.say("%s: %s", c.name, r.receive(c, a))
 	}
 }
 
@@ -115,7 +134,7 @@ func (r *rig) store(w *write) error {
 	}
 	for _, stored := range w.records {
 		r.log = append(r.log, logEntry{key: stored.appendKey(nil), value: stored.appendValue(nil), producerID: producerID})
-		r.say("log: %s%s", showRecord(stored), suffix)
+		r.say("log: %s%s", r.showRecord(stored), suffix)
 	}
 	return nil
 }
@@ -149,13 +168,19 @@ func (r *rig) restart() {
 	r.m.loaded()
 }
 
-func (c *client) receive(a answer) string {
+func (r *rig) receive(c *client, a answer) string {
+	if c.hear != nil {
+		c.hear(a)
+		return showError(a.err)
+	}
 	switch result := a.result.(type) {
+	case ConsumerHeartbeatResult:
+		return r.heard(c, result, a.err)
 	case JoinResult:
 		return c.joined(result, a.err)
 	case SyncResult:
 		if a.err == nil {
-			return fmt.Sprintf("assigned %q", result.Assignment)
+			return fmt.Sprintf("assigned %q", showAssignment(result.Assignment))
 		}
 	case []error:
 		return showEach(result, showError)
@@ -202,7 +227,7 @@ func showError(err error) string {
 }
 
 func showMember(m Member) string {
-	if len(m.Metadata) > 0 {
+	if len(m.Metadata) > 0 && m.Metadata[0] != 0 {
 		return m.MemberID + ":" + string(m.Metadata)
 	}
 	return m.MemberID
@@ -215,7 +240,10 @@ func showOffset(o Offset) string {
 	return fmt.Sprintf("%s/%d=%d", o.Topic, o.Partition, o.Offset)
 }
 
-func showRecord(stored record) string {
+func (r *rig) showRecord(stored record) string {
+	if part, ok := stored.(*consumerRecord); ok {
+		return r.showConsumerRecord(part)
+	}
 	if r, ok := stored.(*offsetRecord); ok {
 		if r.tombstone {
 			return fmt.Sprintf("remove %s/%d", r.partition.Topic, r.partition.Partition)
@@ -223,9 +251,12 @@ func showRecord(stored record) string {
 		return showOffset(Offset{TopicPartition: r.partition, Offset: r.stored.offset})
 	}
 	value := stored.(*classicRecord).value
+	if value == nil {
+		return "remove classic group"
+	}
 	text := fmt.Sprintf("generation %d", value.Generation)
 	for _, mb := range value.Members {
-		text += fmt.Sprintf(" %s=%s", mb.MemberID, mb.Assignment)
+		text += fmt.Sprintf(" %s=%s", mb.MemberID, showAssignment(mb.Assignment))
 	}
 	return text
 }
