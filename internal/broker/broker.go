@@ -64,7 +64,7 @@ func Open(o Options) (*Broker, error) {
 	if err := b.store.RemoveDeleted(func(id cluster.TopicID) bool { return image.TopicByID(id) != nil }); err != nil {
 		o.Logger.Error("cannot remove the partitions of deleted topics", "cause", err)
 	}
-	b.Groups = group.New(group.Options{Settings: o.Settings.Groups, Logger: o.Logger, Topics: b.describeForGroups})
+	b.Groups = b.newGroupCoordinator(o.Logger)
 	b.openTransactions(o.Logger)
 	b.apply(image)
 

@@ -158,7 +158,6 @@ func (b *Broker) fill(v values) {
 	b.ConnectionsMaxIdle = v.duration("connections.max.idle.ms")
 	b.RetentionCheckInterval = v.duration("log.retention.check.interval.ms")
 	b.ProducerIDExpiration = v.duration("producer.id.expiration.ms")
-	b.ProducerIDExpirationCheckInterval = v.duration("producer.id.expiration.check.interval.ms")
 	b.Cleaner = Cleaner{
 		Enable:            v.enabled("log.cleaner.enable"),
 		Backoff:           v.duration("log.cleaner.backoff.ms"),

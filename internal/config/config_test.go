@@ -86,8 +86,7 @@ func TestDefaults(t *testing.T) {
 		NodeID: 1, NumPartitions: 1, ReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true, MaxPartitions: 50_000,
 		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxDescribedPartitions: 2000, MaxConnections: math.MaxInt32,
 		ConnectionsMaxIdle: 10 * time.Minute, RetentionCheckInterval: 5 * time.Minute, ProducerIDExpiration: 24 * time.Hour,
-		ProducerIDExpirationCheckInterval: 10 * time.Minute,
-		Cleaner:                           Cleaner{Enable: true, Backoff: 15 * time.Second, DedupeBufferBytes: 128 << 20},
+		Cleaner: Cleaner{Enable: true, Backoff: 15 * time.Second, DedupeBufferBytes: 128 << 20},
 		Transactions: Transactions{
 			TopicPartitions: 50, TopicSegmentBytes: 100 << 20, MaxTimeout: 15 * time.Minute, TimeoutCheckInterval: 10 * time.Second,
 			IDExpiration: week, IDExpirationCheckInterval: time.Hour, VerifyPartitions: true,

@@ -97,12 +97,8 @@ var groupCoordinatorSettings = []definition{
 // transactionSettings govern transactions and idempotent producers.
 var transactionSettings = []definition{
 	{
-		name: "producer.id.expiration.check.interval.ms", kind: typeInt, fallback: "600000", rule: atLeast(1), hidden: true,
-		doc: "Time between looks for idle producers.",
-	},
-	{
 		name: "producer.id.expiration.ms", kind: typeInt, fallback: "86400000", rule: atLeast(1), dynamic: true,
-		doc: "Idle time after which a partition forgets an idempotent producer.",
+		doc: "Idle time after which a partition forgets an idempotent producer, at the next retention pass.",
 	},
 	{
 		name: "transaction.abort.timed.out.transaction.cleanup.interval.ms", kind: typeInt, fallback: "10000", rule: atLeast(1),

@@ -85,9 +85,6 @@ func (b *Broker) Describe(names []string) []Entry {
 		} else {
 			synonyms = nil
 		}
-		if d.hidden && synonyms[0].Source == SourceDefault {
-			continue
-		}
 		if d.name == "broker.id" {
 			value = new(strconv.Itoa(int(b.NodeID)))
 		}

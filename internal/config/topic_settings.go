@@ -123,7 +123,7 @@ var topicSettings = newTable([]definition{
 	{
 		name: "min.insync.replicas", kind: typeInt, fallback: "1", rule: atLeast(1),
 		inherits: []string{"min.insync.replicas"},
-		doc:      "In-sync replicas that acks=all needs, capped at the partition's replica count.",
+		doc:      "In-sync replicas that acks=all needs, capped at the partition's replica count. A lone broker always has enough.",
 	},
 	{
 		name: "preallocate", kind: typeBoolean, fallback: "false", inert: true,

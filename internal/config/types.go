@@ -26,9 +26,8 @@ type Broker struct {
 	MaxConnections         int
 	ConnectionsMaxIdle     time.Duration // not positive: never close
 
-	RetentionCheckInterval            time.Duration
-	ProducerIDExpiration              time.Duration
-	ProducerIDExpirationCheckInterval time.Duration
+	RetentionCheckInterval time.Duration
+	ProducerIDExpiration   time.Duration
 
 	Cleaner      Cleaner
 	Groups       Groups

@@ -314,6 +314,17 @@ func TestMaxConnectionsChangesAtOnce(t *testing.T) {
 	askMetadata(b.Dial(), metadataFor(12))
 }
 
+func TestProducerExpirationChangesAtOnce(t *testing.T) {
+	b := brokertest.StartPenstock(t, map[string]string{"log.retention.check.interval.ms": "5"})
+	conn, topic := b.Dial(), b.CreateTopic(1)
+	first := brokertest.Batch(batch.Options{Idempotent: true, ProducerID: 7}, "a")
+	if conn.Produce(topic, first); conn.Produce(topic, first).BaseOffset != 0 {
+		t.Fatal("a duplicate was appended")
+	}
+	mustAlter(t, conn, brokerResource(""), "producer.id.expiration.ms=1")
+	brokertest.Eventually(t, "the producer is forgotten", func() bool { return conn.Produce(topic, first).BaseOffset > 0 })
+}
+
 func TestGroupSettingsAreStoredDescribedAndListed(t *testing.T) {
 	conn := brokertest.Start(t).Dial()
 	const name = "consumer.session.timeout.ms"
