@@ -34,8 +34,8 @@ func fill(r *rand.Rand, v reflect.Value) {
 	case kind == reflect.String:
 		v.SetString(strings.Repeat(string(rune('a'+r.IntN(26))), r.IntN(4)))
 	case kind == reflect.Struct:
-		for i := range v.NumField() {
-			fill(r, v.Field(i))
+		for _, field := range v.Fields() {
+			fill(r, field)
 		}
 	default:
 		if count := r.IntN(3); kind == reflect.Slice && count > 0 {

@@ -22,7 +22,7 @@ func TestSteadyProduceAndPushAllocateNothing(t *testing.T) {
 		allocations := testing.AllocsPerRun(1000, func() {
 			f.SendBytes(frames)
 			for got := 0; got < len(answers); {
-				n, err := f.Conn.Read(answers[got:])
+				n, err := f.Read(answers[got:])
 				if got += n; err != nil {
 					t.Fatal(err)
 				}

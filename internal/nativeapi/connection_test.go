@@ -3,6 +3,7 @@ package nativeapi_test
 import (
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -207,7 +208,7 @@ func FuzzFrames(f *testing.F) {
 		c := brokertest.ConnectNative(t, shared.broker.NativeSocket)
 		// A stream that parks a join outlasts the deadline, and that is no fault.
 		_ = c.SetDeadline(time.Now().Add(time.Second))
-		_, _ = c.Write(append(opening[:len(opening):len(opening)], frames...))
+		_, _ = c.Write(slices.Concat(opening, frames))
 		_ = c.Conn.(*net.UnixConn).CloseWrite()
 		answers, _ := io.ReadAll(c.Conn)
 		if log := shared.broker.Log(); strings.Contains(log, "internal error") {

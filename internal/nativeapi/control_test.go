@@ -73,6 +73,25 @@ func TestAParkedJoinHoldsUpNothing(t *testing.T) {
 	expectEqual(t, "generation", second.Generation, first.Generation)
 }
 
+func TestACrowdOfParkedJoinsLeavesAnotherConnectionItsOwn(t *testing.T) {
+	f := start(t, 1)
+	first, _ := f.parkJoin()
+	late := f.connect(f.broker.NativeAddr, 0, 1)
+	lateMember := late.enrol("g")
+	// 21 of these take all the memory for concurrent requests, and leave less than a small one needs.
+	const bulkBytes = ((32<<20)/21-16<<10)/8 - 200
+	for range 21 {
+		crowd := f.connect(f.broker.NativeAddr, 0, 0)
+		join := joinOf(crowd.enrol("g"))
+		join.Protocols[0].Bytes = make([]byte, bulkBytes)
+		crowd.Send(native.OpJoinGroup, join)
+		crowd.expectSilence()
+	}
+	late.Send(native.OpJoinGroup, joinOf(lateMember))
+	expectCode(t, late.Try(native.OpHeartbeat, &first, nil), errcode.RebalanceInProgress)
+	late.write(0, 1, 10)
+}
+
 func TestShutdownAnswersAParkedJoin(t *testing.T) {
 	f := start(t, 1)
 	_, parked := f.parkJoin()

@@ -23,17 +23,17 @@ func (c *connection) position(header native.Header, payload []byte) (native.Read
 		return request, h, err
 	}
 	// Noted first, so that a subscription notices a change of leader during the check.
-	if h.checkedEpoch = h.partition.LeaderEpoch(); request.LastEpoch < 0 {
-		return request, h, nil
-	}
+	h.checkedEpoch = h.partition.LeaderEpoch()
 	if err := checkLeader(h.partition, request.LastEpoch); err != nil {
 		return request, h, err
 	}
-	if end := h.partition.EndOfEpoch(request.LastEpoch); end.Epoch >= 0 && end.EndOffset < request.Offset {
-		return request, h, errcode.New(errcode.PositionOutOfRange, "offset %d is past the end of leader epoch %d of %s, which is at %d",
+	end, err := h.partition.Divergence(request.Offset, request.LastEpoch)
+	// A consumer has nowhere to go back to unless the shared part ends before its offset.
+	if end != nil && end.EndOffset < request.Offset {
+		err = errcode.New(errcode.PositionOutOfRange, "offset %d is past the end of leader epoch %d of %s, which is at %d",
 			request.Offset, request.LastEpoch, h.partition.ID, end.EndOffset)
 	}
-	return request, h, nil
+	return request, h, err
 }
 
 func (c *connection) fetch(header native.Header, payload []byte) progress {

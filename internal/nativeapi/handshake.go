@@ -4,7 +4,6 @@ import (
 	"math"
 	"net"
 	"strconv"
-	"strings"
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -24,7 +23,7 @@ func (c *connection) handshake(input []byte) (consumedBytes, frameBytes int) {
 		c.goodbye(cause)
 		return len(input), 0
 	}
-	if start := string(input[:min(len(input), len(native.Magic))]); !strings.HasPrefix(native.Magic, start) {
+	if start := string(input[:min(len(input), len(native.Magic))]); start != native.Magic[:len(start)] {
 		return refuse(c.server.strangerError(start))
 	}
 	if len(input) < prefaceBytes {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/brokertest"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
@@ -151,6 +152,27 @@ func TestColdRecordsAreFetchedAndPushed(t *testing.T) {
 	f.SendBytes(frameOf(native.OpSubscribe, first, &native.Read{Offset: 12, LastEpoch: -1, Bytes: 1 << 30}))
 	f.SendBytes(frameOf(native.OpSubscribe, second, &native.Read{LastEpoch: -1, Bytes: 1 << 30}))
 	f.readTo(second, 0, 20)
+}
+
+func TestPushesStepOverWhatCompactionRemoved(t *testing.T) {
+	b := brokertest.StartPenstock(t, map[string]string{"log.cleaner.backoff.ms": "10"})
+	topic := b.CreateTopic(1, "cleanup.policy", "compact", "segment.bytes", "1048576", "min.cleanable.dirty.ratio", "0")
+	f := (&fixture{t: t, broker: b, topic: topic}).connect(b.NativeAddr, 0, 1)
+	const count = 20
+	var builder batch.Builder
+	builder.Add(&batch.Record{Timestamp: 1, Key: []byte("k"), Value: make([]byte, 300_000)})
+	request := native.Produce{Batch: builder.Finish(batch.Options{})}
+	for range count {
+		expectCode(t, f.Produce(request)[0].Code, errcode.None)
+	}
+	brokertest.Eventually(t, "a subscriber reaches the end of a shorter log", func() bool {
+		id, pushedBytes := f.subscribe(0, 0, 1<<30), 0
+		for offset := int64(0); offset < count; {
+			records := f.Records(f.Await(id))
+			offset, pushedBytes = records.NextOffset, pushedBytes+len(records.Batches)
+		}
+		return pushedBytes < count/2*len(request.Batch)
+	})
 }
 
 func TestPositionsAreCheckedByLeaderEpoch(t *testing.T) {
