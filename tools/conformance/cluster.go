@@ -38,6 +38,8 @@ type cluster struct {
 	lags bool
 	// shared is set if the cluster outlives the run, so scenarios delete their topics.
 	shared bool
+	// restart stops the brokers cleanly and starts them again. It is nil for a shared cluster.
+	restart func(context.Context) error
 	// tamper, if set, edits each compared answer.
 	tamper func(kmsg.Response)
 

@@ -31,7 +31,7 @@ type scenario struct {
 	run  func(session)
 	// generated scenarios stop at their first difference, as the rest follows from it.
 	generated bool
-	// tuned scenarios need broker settings that a borrowed Kafka may lack.
+	// tuned scenarios need brokers that the test started, for their settings or to restart them.
 	tuned bool
 }
 

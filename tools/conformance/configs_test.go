@@ -91,13 +91,13 @@ var configScenarios = []scenario{
 				{fmt.Sprint("retention.ms=10000000", version), "cleanup.policy=compact"},
 				{"retention.ms=soon"}, {"no.such.setting=1"}, {"retention.ms"}, {"retention.ms=100000000", "retention.ms=200000000"}, {},
 			} {
-				s.do(alterConfigs(topicResource, t.name, settings...))
+				s.do(alterConfigs(t.name, settings...))
 				s.do(t.describeConfigs("retention.ms", "retention.bytes", "cleanup.policy"))
 			}
-			s.do(with(alterConfigs(topicResource, t.name, "retention.ms=5"), func(r *kmsg.AlterConfigsRequest) { r.ValidateOnly = true }))
+			s.do(with(alterConfigs(t.name, "retention.ms=5"), func(r *kmsg.AlterConfigsRequest) { r.ValidateOnly = true }))
 			s.do(t.describeConfigs("retention.ms"))
-			s.do(alterConfigs(topicResource, s.name("absent"), "retention.ms=5"))
-			s.do(alterConfigs(topicResource, "", "retention.ms=5"))
+			s.do(alterConfigs(s.name("absent"), "retention.ms=5"))
+			s.do(alterConfigs("", "retention.ms=5"))
 		}
 	}},
 	{name: "IncrementalAlterConfigs", run: func(s session) {

@@ -3,11 +3,13 @@
 package conformance
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"maps"
 	"os"
+	"path"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -43,32 +45,35 @@ var kafkaTuning = map[string]string{
 }
 
 func TestConformance(t *testing.T) {
-	penstock, kafka := startClusters(t)
+	penstock, kafka := startPenstock(t), startKafka(t)
+	kafka.lags = true
 	c := newComparison(penstock, kafka, *seed)
 	all := slices.Concat(
 		slowScenarios, framingScenarios, metadataScenarios, produceScenarios, fetchScenarios, topicScenarios, configScenarios,
 		classicScenarios, offsetScenarios, consumerScenarios, transactionScenarios, generatedScenarios(*rounds),
 	)
 
+	total := int64(1 + len(all))
 	var finished atomic.Int64
+	run := func(sc scenario) {
+		t.Run(sc.name, func(t *testing.T) {
+			if sc.tuned && (penstock.shared || kafka.shared) {
+				t.Skip("needs brokers that the test has started")
+			}
+			for _, report := range c.run(t.Context(), sc) {
+				t.Error(report)
+			}
+			if t.Failed() {
+				t.Logf("replay: make conformance TEST_FLAGS='-seed %d -rounds %d -run /^%s$$'", *seed, *rounds, path.Base(t.Name()))
+			}
+			finished.Add(1)
+		})
+	}
+	run(restartScenario)
 	var running errgroup.Group
 	running.SetLimit(scenariosAtOnce)
 	for _, sc := range all {
-		running.Go(func() error {
-			t.Run(sc.name, func(t *testing.T) {
-				if sc.tuned && kafka.shared {
-					t.Skip("needs a Kafka that the test has started")
-				}
-				for _, report := range c.run(t.Context(), sc) {
-					t.Error(report)
-				}
-				if t.Failed() {
-					t.Logf("replay: make conformance TEST_FLAGS='-seed %d -rounds %d -run /^%s$$'", *seed, *rounds, strings.TrimPrefix(t.Name(), "TestConformance/"))
-				}
-				finished.Add(1)
-			})
-			return nil
-		})
+		running.Go(func() error { run(sc); return nil })
 	}
 	_ = running.Wait() // failures go to t
 
@@ -77,36 +82,46 @@ func TestConformance(t *testing.T) {
 			t.Error(problem)
 		}
 	})
-	t.Logf("seed %d: compared %d answers in %d of %d scenarios, over %d API versions", *seed, c.steps, finished.Load(), len(all), len(c.exercised))
-	if int(finished.Load()) == len(all) {
+	t.Logf("seed %d: compared %d answers in %d of %d scenarios, over %d API versions", *seed, c.steps, finished.Load(), total, len(c.exercised))
+	if finished.Load() == total {
 		for _, gap := range c.gaps(differences) {
 			t.Error(gap)
 		}
 	}
 }
 
-func startClusters(t *testing.T) (penstock, kafka *cluster) {
-	kafkaAddr, penstockAddr := os.Getenv("PENSTOCK_TEST_KAFKA"), *against
-	borrowedKafka := kafkaAddr != ""
-	if penstockAddr == "" {
-		penstockAddr = fixture.Penstock(t, harness.PenstockOptions{Settings: tuning}).KafkaAddr
-	}
-	if !borrowedKafka {
-		settings := maps.Clone(tuning)
-		maps.Copy(settings, kafkaTuning)
-		process, err := harness.StartKafka(t.Context(), harness.KafkaOptions{DataDir: t.TempDir(), Settings: settings})
-		fixture.Must(t, "start Kafka", err)
-		t.Cleanup(process.Kill)
-		kafkaAddr = process.KafkaAddr
-	}
-
-	penstock, err := discover(t.Context(), penstockAddr)
-	fixture.Must(t, "ask Penstock about itself", err)
-	kafka, err = discover(t.Context(), kafkaAddr)
-	fixture.Must(t, "ask Kafka about itself", err)
-	kafka.lags, kafka.shared = true, borrowedKafka
+func startPenstock(t *testing.T) *cluster {
 	if *against != "" {
-		penstock.lags, penstock.shared = true, true
+		return borrow(t, *against)
 	}
-	return penstock, kafka
+	return own(t, fixture.Penstock(t, harness.PenstockOptions{Settings: tuning}))
+}
+
+func startKafka(t *testing.T) *cluster {
+	if addr := os.Getenv("PENSTOCK_TEST_KAFKA"); addr != "" {
+		return borrow(t, addr)
+	}
+	settings := maps.Clone(tuning)
+	maps.Copy(settings, kafkaTuning)
+	process, err := harness.StartKafka(t.Context(), harness.KafkaOptions{DataDir: t.TempDir(), Settings: settings})
+	fixture.Must(t, "start Kafka", err)
+	t.Cleanup(process.Kill)
+	return own(t, process)
+}
+
+func borrow(t *testing.T, addr string) *cluster {
+	c, err := discover(t.Context(), addr)
+	fixture.Must(t, "ask "+addr+" about its cluster", err)
+	c.shared = true
+	return c
+}
+
+func own(t *testing.T, process *harness.Process) *cluster {
+	c := borrow(t, process.KafkaAddr)
+	c.shared = false
+	c.restart = func(ctx context.Context) error {
+		// The other scenarios need the broker even if this one is cut off.
+		return errors.Join(process.Stop(), process.Restart(context.WithoutCancel(ctx)))
+	}
+	return c
 }

@@ -3,6 +3,7 @@ package conformance
 import (
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // difference is a way in which Penstock is meant to differ from Kafka. Its
@@ -28,16 +29,16 @@ func listed(d difference) *difference {
 // for any text and | separates alternatives inside parentheses.
 func matching(patterns ...string) *regexp.Regexp {
 	special := regexp.MustCompile(`[^*(|)]+|\*`)
-	expression := ""
-	for _, pattern := range patterns {
-		expression += "|^" + special.ReplaceAllStringFunc(pattern, func(part string) string {
+	expressions := make([]string, len(patterns))
+	for i, pattern := range patterns {
+		expressions[i] = "^" + special.ReplaceAllStringFunc(pattern, func(part string) string {
 			if part == "*" {
 				return ".*"
 			}
 			return regexp.QuoteMeta(part)
 		}) + "$"
 	}
-	return regexp.MustCompile(expression[1:])
+	return regexp.MustCompile(strings.Join(expressions, "|"))
 }
 
 // explain returns the listed difference that accounts for a mismatch, or nil.

@@ -36,7 +36,7 @@ func generateAdmin(s session) {
 		create, create, create,
 		func() { s.do(deleteTopics(name())) },
 		func() { s.do(createPartitions(name(), s.random.Int32N(5))) },
-		func() { s.do(alterConfigs(topicResource, name(), settings()...)) },
+		func() { s.do(alterConfigs(name(), settings()...)) },
 		func() {
 			change := pick(s, "delete "+pick(s, someSettingNames...), pick(s, "append ", "subtract ")+pick(s, someSettings...))
 			s.do(alterIncrementally(topicResource, name(), append(settings(), change)...))

@@ -110,7 +110,7 @@ func (m *masker) record(v reflect.Value) *node {
 	n := &node{shape: record}
 	for i := range v.NumField() {
 		field := v.Type().Field(i)
-		if tags, ok := v.Field(i).Interface().(kmsg.Tags); ok {
+		if tags, ok := reflect.TypeAssert[kmsg.Tags](v.Field(i)); ok {
 			tags.Each(func(key uint32, value []byte) {
 				n.children = append(n.children, &node{name: fmt.Sprint("Tag", key), value: m.quote(string(value))})
 			})

@@ -90,8 +90,8 @@ func describeConfigs(kind kmsg.ConfigResourceType, name string, keys ...string) 
 	return &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name, ConfigNames: keys}}}
 }
 
-func alterConfigs(kind kmsg.ConfigResourceType, name string, settings ...string) *kmsg.AlterConfigsRequest {
-	resource := kmsg.AlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
+func alterConfigs(name string, settings ...string) *kmsg.AlterConfigsRequest {
+	resource := kmsg.AlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}
 	for _, setting := range settings {
 		name, value := parseSetting(setting)
 		resource.Configs = append(resource.Configs, kmsg.AlterConfigsRequestResourceConfig{Name: name, Value: value})

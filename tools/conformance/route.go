@@ -19,12 +19,12 @@ var (
 		kmsg.DescribeProducers, kmsg.WriteTxnMarkers,
 	}
 	groupAPIs = []kmsg.Key{
-		kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup, kmsg.DescribeGroups, kmsg.DeleteGroups,
+		kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup, kmsg.DescribeGroups, kmsg.DeleteGroups, kmsg.ListGroups,
 		kmsg.OffsetCommit, kmsg.OffsetFetch, kmsg.OffsetDelete, kmsg.TxnOffsetCommit,
 		kmsg.ConsumerGroupHeartbeat, kmsg.ConsumerGroupDescribe,
 	}
 	transactionAPIs = []kmsg.Key{
-		kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.EndTxn, kmsg.DescribeTransactions,
+		kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.EndTxn, kmsg.DescribeTransactions, kmsg.ListTransactions,
 	}
 )
 
@@ -37,6 +37,8 @@ type destination struct {
 }
 
 // destinationOf goes by the first partition, group or transaction that a request names.
+// For lists of groups and transactions to be alike on clusters of several
+// brokers, each internal topic must have one partition and so one coordinator.
 func destinationOf(request kmsg.Request) (to destination, found bool) {
 	fields := reflect.ValueOf(request)
 	var name reflect.Value
@@ -54,7 +56,7 @@ func destinationOf(request kmsg.Request) (to destination, found bool) {
 	if name.IsValid() {
 		to.name = name.String()
 	}
-	return to, name.IsValid()
+	return to, name.IsValid() || to.coordinated
 }
 
 // firstField returns the first string or number under one of the names.

@@ -1,0 +1,76 @@
+package conformance
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const manualPath = "../../docs/kafka-compatibility.md"
+
+var update = flag.Bool("update", false, "rewrite the tables in "+manualPath)
+
+func TestManualMatchesTheBroker(t *testing.T) {
+	ranges := startInProcess(t).ranges
+	content, err := os.ReadFile(manualPath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	manual := string(content)
+	for name, table := range map[string]string{"served": servedTable(ranges), "omitted": omittedTable(t, ranges), "differences": differenceTable()} {
+		start, end := "<!-- generated: "+name+" -->\n", "<!-- end -->"
+		before, rest, hasStart := strings.Cut(manual, start)
+		_, after, hasEnd := strings.Cut(rest, end)
+		if !hasStart || !hasEnd {
+			t.Fatalf("%s has no place for the table %q", manualPath, name)
+		}
+		manual = before + start + table + end + after
+	}
+	if *update {
+		if err := os.WriteFile(manualPath, []byte(manual), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	} else if manual != string(content) {
+		t.Errorf("%s is stale; run: go test ./tools/conformance -update", manualPath)
+	}
+}
+
+// kafkaSpelling undoes kmsg's Go spelling of the names.
+var kafkaSpelling = strings.NewReplacer("ID", "Id", "ACL", "Acl", "SASL", "Sasl", "SCRAM", "Scram")
+
+func servedTable(ranges map[kmsg.Key]versionRange) string {
+	table := "| Key | API | Versions |\n|---|---|---|\n"
+	for _, key := range slices.Sorted(maps.Keys(ranges)) {
+		table += fmt.Sprintf("| %d | %s | %s |\n", key, kafkaSpelling.Replace(key.Name()), ranges[key])
+	}
+	return table
+}
+
+func omittedTable(t *testing.T, ranges map[kmsg.Key]versionRange) string {
+	table := "| APIs | Reason |\n|---|---|\n"
+	for _, o := range omissions {
+		var names []string
+		for _, key := range o.keys {
+			if _, served := ranges[key]; served {
+				t.Errorf("%s is served: take it out of the omissions, and give it a scenario", key.Name())
+			}
+			names = append(names, kafkaSpelling.Replace(key.Name()))
+		}
+		table += fmt.Sprintf("| %s | %s |\n", strings.Join(names, ", "), o.reason)
+	}
+	return table
+}
+
+func differenceTable() string {
+	table := "| When | Penstock | Kafka | Reason |\n|---|---|---|---|\n"
+	for _, d := range differences {
+		table += fmt.Sprintf("| %s | %s | %s | %s |\n", d.when, d.penstock, d.kafka, d.reason)
+	}
+	return table
+}
