@@ -18,7 +18,6 @@ import (
 
 func TestKafkasToolsReadACompactedLog(t *testing.T) {
 	t.Parallel()
-	fetchKafka(t)
 	broker := fixture.Penstock(t, harness.PenstockOptions{Settings: map[string]string{"log.cleaner.backoff.ms": "10"}})
 	fixture.CreateTopic(t, broker, topic, 1, map[string]string{"cleanup.policy": "compact", "max.compaction.lag.ms": "1"})
 
@@ -55,8 +54,8 @@ func TestKafkasToolsReadACompactedLog(t *testing.T) {
 	fixture.Must(t, "stop", broker.Stop())
 
 	segments, _ := filepath.Glob(filepath.Join(broker.DataDir, topic+"-0", "*.log"))
-	output, err = runTool(fixture.Context(t), "", dumpLog, "--print-data-log", "--files", strings.Join(segments, ","))
-	wantKeys("DumpLogSegments", `(?m)^\| offset: .* key: (\S+)`, output, err)
+	output = operator{t, startToolShell(t), broker}.run("dump-log --print-data-log --files " + strings.Join(segments, ","))
+	wantKeys("DumpLogSegments", `(?m)^\| offset: .* key: (\S+)`, output, nil)
 	if regexp.MustCompile(`isvalid: false|invalid bytes`).MatchString(output) || !strings.Contains(output, "deleteHorizonMs: OptionalLong[") || !strings.Contains(output, " count: 0 ") {
 		t.Fatalf("want valid batches, an empty one and a delete horizon:\n%s", output)
 	}

@@ -17,7 +17,7 @@ import (
 
 func TestFranzGo(t *testing.T) {
 	t.Parallel()
-	testAcrossKills(t, franz{})
+	testAcrossKills(t, franz{}, allCodecs...)
 }
 
 // Command-line clients cannot carry these.
@@ -39,7 +39,7 @@ func TestFranzGoKeepsNullEmptyAndBinaryFields(t *testing.T) {
 	}
 	producer := fixture.Client(t, broker, kgo.DefaultProduceTopic(topic))
 	fixture.Must(t, "produce", producer.ProduceSync(fixture.Context(t), want...).FirstErr())
-	fixture.Must(t, "restart after kill -9", broker.Restart(t.Context()))
+	killAndRestart(t, broker)
 
 	got := fixture.ReadAll(t, broker, topic)
 	if len(got) != len(want) {
@@ -88,9 +88,5 @@ func (franz) consume(ctx context.Context, addr string, count int) ([]stored, err
 	}
 	defer consumer.Close()
 	polled, err := fixture.Poll(ctx, consumer, count)
-	var records []stored
-	for _, r := range polled {
-		records = append(records, fromFranz(r))
-	}
-	return records, errors.Join(err, consumer.CommitUncommittedOffsets(ctx))
+	return fromFranzAll(polled), errors.Join(err, consumer.CommitUncommittedOffsets(ctx))
 }

@@ -12,7 +12,7 @@ import (
 
 func TestKcat(t *testing.T) {
 	t.Parallel()
-	testAcrossKills(t, kcat{})
+	testAcrossKills(t, kcat{}, allCodecs...)
 }
 
 type kcat struct{}

@@ -66,6 +66,14 @@ func fromFranz(r *kgo.Record) stored {
 	return stored{record{strings.Join(headers, ","), string(r.Key), string(r.Value)}, r.Partition, r.Offset}
 }
 
+func fromFranzAll(records []*kgo.Record) []stored {
+	var converted []stored
+	for _, r := range records {
+		converted = append(converted, fromFranz(r))
+	}
+	return converted
+}
+
 func toFranz(topic string, r record) *kgo.Record {
 	converted := &kgo.Record{Topic: topic, Key: []byte(r.key), Value: []byte(r.value)}
 	for header := range strings.SplitSeq(r.headers, ",") {
@@ -104,19 +112,26 @@ func parseLines(output string) ([]stored, error) {
 // positions is the next offset of each partition.
 type positions map[int32]int64
 
-// expect checks that got is exactly want, in order within each key, at offsets
-// that run on from p, and moves p past them.
+// expect is expectByKey at offsets that run on from p. It moves p past them.
 func (p positions) expect(t *testing.T, got []stored, want []record) {
+	t.Helper()
+	for _, s := range got {
+		if s.offset != p[s.partition] {
+			t.Fatalf("partition %d gave offset %d, want %d", s.partition, s.offset, p[s.partition])
+		}
+		p[s.partition]++
+	}
+	expectByKey(t, got, want)
+}
+
+// expectByKey checks that got is exactly want, in order within each key.
+func expectByKey(t *testing.T, got []stored, want []record) {
 	t.Helper()
 	pending := map[string][]record{}
 	for _, r := range want {
 		pending[r.key] = append(pending[r.key], r)
 	}
 	for _, s := range got {
-		if s.offset != p[s.partition] {
-			t.Fatalf("partition %d gave offset %d, want %d", s.partition, s.offset, p[s.partition])
-		}
-		p[s.partition]++
 		queue := pending[s.key]
 		if len(queue) == 0 || queue[0] != s.record {
 			t.Fatalf("partition %d offset %d is %v, want %v", s.partition, s.offset, s.record, queue[:min(1, len(queue))])

@@ -4,13 +4,7 @@ package interop
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -25,8 +19,8 @@ const (
 	partitions = 3
 )
 
-// codecs are in the order of their ids in a batch's attributes, from 1.
-var codecs = []string{"gzip", "snappy", "lz4", "zstd"}
+// allCodecs are in the order of their ids in a batch's attributes, from 1.
+var allCodecs = []string{"gzip", "snappy", "lz4", "zstd"}
 
 // client is a Kafka client under test. Each call is one life of a fresh instance.
 type client interface {
@@ -37,24 +31,8 @@ type client interface {
 	consume(ctx context.Context, addr string, count int) ([]stored, error)
 }
 
-func startBroker(t *testing.T) *harness.Process {
-	t.Helper()
-	settings := map[string]string{"num.partitions": strconv.Itoa(partitions)}
-	switch name := os.Getenv("PENSTOCK_INTEROP_BROKER"); name {
-	case "", "penstock":
-		return fixture.Penstock(t, harness.PenstockOptions{Settings: settings})
-	case "kafka":
-		kafka, err := harness.StartKafka(t.Context(), harness.KafkaOptions{DataDir: t.TempDir(), Settings: settings})
-		fixture.Must(t, "start Kafka", err)
-		return fixture.Own(t, kafka)
-	default:
-		t.Fatalf("PENSTOCK_INTEROP_BROKER is %q, want penstock or kafka", name)
-		return nil
-	}
-}
-
 // testAcrossKills is what every client must do. The topic is created by first use.
-func testAcrossKills(t *testing.T, c client) {
+func testAcrossKills(t *testing.T, c client, codecs ...string) *harness.Process {
 	broker := startBroker(t)
 	var written []record
 	produce := func(name, codec string) []record {
@@ -63,7 +41,6 @@ func testAcrossKills(t *testing.T, c client) {
 		written = append(written, records...)
 		return records
 	}
-	kill := func() { fixture.Must(t, "restart after kill -9", broker.Restart(t.Context())) }
 
 	t.Log("a group reads what was written with each codec")
 	for _, codec := range codecs {
@@ -77,7 +54,7 @@ func testAcrossKills(t *testing.T, c client) {
 
 	t.Log("after a kill, a new member resumes at the committed offsets")
 	unread := produce("before-kill", "")
-	kill()
+	killAndRestart(t, broker)
 	consumed := make(chan error, 1)
 	ctx := fixture.Context(t)
 	go func() {
@@ -93,63 +70,58 @@ func testAcrossKills(t *testing.T, c client) {
 	})
 
 	t.Log("that member lives through another kill")
-	kill()
+	killAndRestart(t, broker)
 	unread = slices.Concat(unread, produce("after-kill", ""))
 	fixture.Must(t, "consume across the kill", <-consumed)
 	read.expect(t, got, unread)
 	fixture.Must(t, "commit after the kill", groupHasCaughtUp(t, broker))
 
-	checkLog(t, broker, written)
+	checkLog(t, broker, written, codecs)
+	return broker
 }
 
-// groupHasCaughtUp returns nil if group has committed the end of every partition.
-func groupHasCaughtUp(t *testing.T, broker *harness.Process) error {
-	client := fixture.Client(t, broker)
-	defer client.Close()
-	admin, ctx := kadm.NewClient(client), fixture.Context(t)
-	ends, endsErr := admin.ListEndOffsets(ctx, topic)
-	commits, commitsErr := admin.FetchOffsets(ctx, group)
-	if err := errors.Join(endsErr, ends.Error(), commitsErr, commits.Error()); err != nil {
-		return err
+// testConsumerProtocol is testAcrossKills for the consumer of c, which must use
+// the group protocol of KIP-848.
+func testConsumerProtocol(t *testing.T, c client) {
+	broker := testAcrossKills(t, fedByFranz{c}, "lz4")
+	groups, err := kadm.NewClient(fixture.Client(t, broker)).ListGroupsByType(fixture.Context(t), []string{"consumer"})
+	fixture.Must(t, "list groups", err)
+	if got := groups.Groups(); !slices.Equal(got, []string{group}) {
+		t.Errorf("the groups of type consumer are %q, want only %q", got, group)
 	}
-	want, got := positions{}, positions{}
-	ends.Each(func(end kadm.ListedOffset) { want[end.Partition] = end.Offset })
-	commits.Each(func(commit kadm.OffsetResponse) { got[commit.Partition] = commit.At })
-	if len(want) != partitions || !maps.Equal(got, want) {
-		return fmt.Errorf("committed %v, but the %d partitions end at %v", got, partitions, want)
-	}
-	return nil
+}
+
+type fedByFranz struct{ client }
+
+func (fedByFranz) produce(ctx context.Context, addr, codec string, records []record) error {
+	return franz{}.produce(ctx, addr, codec, records)
 }
 
 // checkLog reads the topic with a second client. It also looks at how batches
 // are stored, since librdkafka silently stops compressing for a broker whose
 // version ranges it dislikes.
-func checkLog(t *testing.T, broker *harness.Process, written []record) {
+func checkLog(t *testing.T, broker *harness.Process, written []record, codecs []string) {
 	t.Helper()
 	var got []stored
 	compressed := map[string]int{}
 	for _, r := range fixture.ReadAll(t, broker, topic) {
 		s := fromFranz(r)
 		got = append(got, s)
-		if id := r.Attrs.CompressionType(); id > 0 && s.headers == roundHeaders(codecs[id-1]) {
-			compressed[codecs[id-1]]++
+		if id := r.Attrs.CompressionType(); id > 0 && s.headers == roundHeaders(allCodecs[id-1]) {
+			compressed[allCodecs[id-1]]++
 		}
 	}
-	positions{}.expect(t, got, written)
+	read := positions{}
+	read.expect(t, got, written)
+	if len(read) != partitions {
+		t.Errorf("the records are in %d partitions, want %d", len(read), partitions)
+	}
 	for _, codec := range codecs {
 		// A client may leave a batch that would not shrink as it is.
 		if compressed[codec] < recordsPerRound/2 {
 			t.Errorf("only %d of the %d records sent with %s are stored with it", compressed[codec], recordsPerRound, codec)
 		}
 	}
-}
-
-// run runs a command-line client and returns its standard output.
-func run(ctx context.Context, input string, argv ...string) (string, error) {
-	cmd := harness.Command(argv...)
-	cmd.Stdin = strings.NewReader(input)
-	stdout, _, err := harness.Run(ctx, cmd)
-	return stdout, err
 }
 
 // parseOutput is parseLines for the results of run.

@@ -1,0 +1,94 @@
+//go:build interop
+
+package franzgo
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/penstock-broker/penstock/internal/harness"
+	"github.com/penstock-broker/penstock/tools/internal/fixture"
+)
+
+// tests are those of package kgo that talk to KGO_SEEDS, less the ones that
+// docs/testing.md names. The others test the client alone, some by dialling
+// fixed ports, so a newer franz-go adds to this list only once its tests are read.
+var tests = []string{
+	"Test848RegexBrokerResolves",
+	"TestAddRemovePartitions",
+	"TestClient_Produce",
+	"TestClient_ProduceLargeMessages",
+	"TestConsumeMaxDecompressBatchBytes",
+	"TestConsumeRegex",
+	"TestConsumeTopicRetrieval",
+	"TestConsumeTopicRetrieval_Many",
+	"TestDirectPartitionPurge",
+	"TestGroupETL",
+	"TestGroupSimple",
+	"TestHookPollStart",
+	"TestIssue1034",
+	"TestIssue325",
+	"TestIssue337",
+	"TestIssue434",
+	"TestIssue523",
+	"TestIssue648",
+	"TestIssue769",
+	"TestIssue810",
+	"TestIssue831",
+	"TestIssue865",
+	"TestIssueFetchLargerThanBrokerMaxReadBytes",
+	"TestIssueProduceSyncManualPartitionNegativeDoesNotPanic",
+	"TestPauseIssue489",
+	"TestPauseIssueOct2023",
+	"TestPing",
+	"TestPooling",
+	"TestTxnEtl",
+	"TestUnknownGroupOffsetFetchPinned",
+}
+
+var verdictLine = regexp.MustCompile(`(?m)^\s*--- (PASS|FAIL|SKIP): (\S+) .*$`)
+
+func TestSuite(t *testing.T) {
+	binary := filepath.Join(t.TempDir(), "kgo.test")
+	_, _, err := harness.Run(t.Context(), harness.Command("go", "test", "-c", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"))
+	fixture.Must(t, "build franz-go's tests", err)
+
+	seeds := os.Getenv("KGO_SEEDS")
+	if seeds == "" {
+		// Members learn of a new assignment from a heartbeat, and the tests rebalance all the time.
+		seeds = fixture.Broker(t, map[string]string{
+			"group.consumer.heartbeat.interval.ms":     "500",
+			"group.consumer.min.heartbeat.interval.ms": "500",
+		}).KafkaAddr
+	}
+	suite := harness.Command(binary, "-test.v", "-test.timeout=10m", "-test.parallel=8", "-test.run=^("+strings.Join(tests, "|")+")$")
+	suite.Env = append(os.Environ(),
+		"KGO_SEEDS="+seeds,
+		"KGO_TEST_RF="+cmp.Or(os.Getenv("KGO_TEST_RF"), "1"),
+		"KGO_TEST_RECORDS="+cmp.Or(os.Getenv("KGO_TEST_RECORDS"), "50000"),
+		"KGO_LOG_LEVEL="+cmp.Or(os.Getenv("KGO_LOG_LEVEL"), "none"))
+	output, diagnostics, err := harness.Run(t.Context(), suite)
+	if err != nil {
+		t.Fatalf("franz-go's tests failed:\n%s%s", output, diagnostics)
+	}
+
+	// A test skips itself when the broker lacks an API, which must not count as a pass.
+	var passed []string
+	for _, match := range verdictLine.FindAllStringSubmatch(output, -1) {
+		t.Log(strings.TrimSpace(match[0]))
+		if match[1] != "PASS" {
+			t.Errorf("%s did not run", match[2])
+		}
+		passed = append(passed, match[2])
+	}
+	for _, name := range tests {
+		if !slices.Contains(passed, name) {
+			t.Errorf("franz-go has no test %s", name)
+		}
+	}
+}
