@@ -27,12 +27,12 @@ test: ## Run the tests that need only Go (TEST_FLAGS)
 race: ## Run the in-process tests under the race detector; needs a C compiler (TEST_FLAGS)
 	CGO_ENABLED=1 $(GO) test -race $(TEST_FLAGS) $(RACE_PACKAGES)
 
-lint: ## Lint Go, shell and Java; needs golangci-lint v2, shellcheck and Maven
+lint: ## Lint all code; needs golangci-lint v2, shellcheck, Maven, Python and Node.js
 	$(GOLANGCI_LINT) run ./...
 	shellcheck .ci/run tools/*.sh
-	mvn --batch-mode --quiet --file tools/interop/spring/pom.xml checkstyle:check
+	$(MAKE) -C tools/interop lint
 
-interop: ## Run real Kafka clients against the broker; needs kcat, a JDK and Maven (TEST_FLAGS)
+interop: ## Run real Kafka clients against the broker; needs kcat, a JDK, Maven, Python and Node.js (TEST_FLAGS)
 	CGO_ENABLED=0 $(GO) test -count=1 -tags interop -timeout 15m $(TEST_FLAGS) ./tools/interop/...
 
 # The package comes first, since go test passes on the flags after it that it does not know.

@@ -106,7 +106,7 @@ func (b *Broker) expireRegularly(ctx context.Context) {
 			if ctx.Err() != nil {
 				return
 			}
-			p.Expire(time.Now(), b.Settings.ProducerIDExpiration)
+			p.Expire(time.Now(), b.Cluster.Image().Settings.ProducerIDExpiration)
 		}
 	}
 }

@@ -138,7 +138,7 @@ func TestResignReleasesRequestsAndMemory(t *testing.T) {
 	})
 }
 
-func TestSessionsEndByTheClockAndThenTheShardSleeps(t *testing.T) {
+func TestSessionsEndByTheClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := lead(t, new(fakeLog), onlyTopicT)
 		mustJoin(t, c, newJoin())
@@ -148,9 +148,11 @@ func TestSessionsEndByTheClockAndThenTheShardSleeps(t *testing.T) {
 			t.Errorf("the silent member held up the rebalance for %v", waited)
 		}
 		time.Sleep(time.Hour)
-		if s := c.allShards()[0]; s.alarm.Stop() {
-			t.Error("the alarm is set although the group is empty")
+		if description, err := c.Describe(t.Context(), "g"); err != nil || description.State != Empty {
+			t.Errorf("after an hour of silence: %+v, %v", description, err)
 		}
+		time.Sleep(24 * time.Hour)
+		wantCode(t, errorOf(c.Describe(t.Context(), "g")), errcode.GroupIDNotFound)
 	})
 }
 

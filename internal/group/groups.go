@@ -69,6 +69,21 @@ func (m *machine) describe(groupID string) (Description, error) {
 	return g.classic.describe(), nil
 }
 
+// describeEither gives a consumer group the shape of a classic one.
+func (m *machine) describeEither(groupID string) (Description, error) {
+	g := m.consumerGroupOf(groupID)
+	if g == nil {
+		return m.describe(groupID)
+	}
+	description := Description{Summary: g.summary(), Protocol: g.electAssignor()}
+	for _, mb := range g.sortedMembers() {
+		description.Members = append(description.Members, Member{
+			Identity: Identity{mb.id, mb.instanceID}, ClientID: mb.clientID, ClientHost: mb.clientHost, Assignment: g.encodeAssignment(mb),
+		})
+	}
+	return description, nil
+}
+
 func groupNotFound(id string) error {
 	return errcode.New(errcode.GroupIDNotFound, "Group %s not found.", id)
 }

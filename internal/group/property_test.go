@@ -184,7 +184,10 @@ func playRandom(t *testing.T, seed uint64) []string {
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	for range 200 {
-		do(randomCommand(random, seed%2 == 1))
+		// A full disk is tried again each second, which makes for a long week.
+		if command := randomCommand(random, seed%2 == 1); !r.diskFull || command != "wait 200h" {
+			do(command)
+		}
 	}
 	do("disk free")
 	do("set spare-bytes 1000000")

@@ -123,9 +123,19 @@ func (c *Coordinator) List(ctx context.Context, request *ListRequest) ([]Summary
 
 // Describe returns a classic group and its members, or GROUP_ID_NOT_FOUND.
 func (c *Coordinator) Describe(ctx context.Context, groupID string) (Description, error) {
+	return c.describeWith(ctx, groupID, (*machine).describe)
+}
+
+// DescribeEither is Describe for a group of either type. A consumer group's
+// members have an assignment and no metadata.
+func (c *Coordinator) DescribeEither(ctx context.Context, groupID string) (Description, error) {
+	return c.describeWith(ctx, groupID, (*machine).describeEither)
+}
+
+func (c *Coordinator) describeWith(ctx context.Context, groupID string, describe func(*machine, string) (Description, error)) (Description, error) {
 	var description Description
 	err := c.run(ctx, groupID, func(m *machine) (err error) {
-		description, err = m.describe(groupID)
+		description, err = describe(m, groupID)
 		return err
 	})
 	return description, err

@@ -127,7 +127,7 @@ func TestBadPartitionsOfACommitFailAlone(t *testing.T) {
 		g.want("errors", m.tryCommit(request), want)
 		g.want("offsets stored", len(g.fetchOffsets(9, topic)), 1)
 
-		m.memberID, m.generation = "stranger", 1
+		request.MemberID, request.Generation = "stranger", 1
 		want[0], want[1] = errcode.UnknownMemberID, errcode.UnknownMemberID
 		g.want("a stranger's errors", m.tryCommit(request), want)
 	})

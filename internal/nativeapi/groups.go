@@ -68,7 +68,7 @@ func (s *Server) listGroups(from *caller, _ *native.Empty) (native.Message, erro
 }
 
 func (s *Server) describeGroup(from *caller, request *native.Name) (native.Message, error) {
-	description, err := s.broker.Groups.Describe(from.ctx, request.Name)
+	description, err := s.broker.Groups.DescribeEither(from.ctx, request.Name)
 	return &native.GroupDescription{
 		GroupSummary: summarize(&description.Summary), Protocol: description.Protocol, Members: describeMembers(description.Members),
 	}, err
