@@ -16,9 +16,10 @@ import (
 	"github.com/penstock-broker/penstock/internal/brokertest"
 )
 
-func memberOf(group, topic string, assignors ...client.Assignor) client.ConsumerConfig {
+// memberOf configures a member of the group "g".
+func memberOf(topic string, assignors ...client.Assignor) client.ConsumerConfig {
 	return client.ConsumerConfig{
-		Group: group, Topics: []string{topic}, Assignors: assignors, HeartbeatInterval: 20 * time.Millisecond, CommitInterval: time.Hour,
+		Group: "g", Topics: []string{topic}, Assignors: assignors, HeartbeatInterval: 20 * time.Millisecond, CommitInterval: time.Hour,
 	}
 }
 
@@ -110,10 +111,10 @@ func (f *fixture) pump(topic string, partitions int, config client.ProducerConfi
 }
 
 // awaitShares waits until the group is stable and its members have these numbers of partitions, in rising order.
-func (f *fixture) awaitShares(group string, want ...int) {
+func (f *fixture) awaitShares(want ...int) {
 	f.Helper()
 	brokertest.Eventually(f.T, fmt.Sprint("the shares are ", want), func() bool {
-		described, _ := f.DescribeGroup(f.ctx, group)
+		described, _ := f.DescribeGroup(f.ctx, "g")
 		var shares []int
 		for _, m := range described.Members {
 			shares = append(shares, len(m.Partitions))
@@ -165,18 +166,18 @@ func TestRebalancesUnderLoadWithFranzGo(t *testing.T) {
 			f := start(t)
 			topic, y := f.topic(6), newTally(t)
 			stopPump := f.pump(topic, 6, client.ProducerConfig{})
-			stopFirst := f.drain(f.consumer(memberOf("g", topic, assignor)), y)
-			f.awaitShares("g", 6)
+			stopFirst := f.drain(f.consumer(memberOf(topic, assignor)), y)
+			f.awaitShares(6)
 			stopFranz := f.franzMember(topic, balancer, y)
-			f.awaitShares("g", 3, 3)
+			f.awaitShares(3, 3)
 			stopFirst()
-			f.awaitShares("g", 6)
-			stopSecond := f.drain(f.consumer(memberOf("g", topic, assignor)), y)
-			f.awaitShares("g", 3, 3)
-			stopThird := f.drain(f.consumer(memberOf("g", topic, assignor)), y)
-			f.awaitShares("g", 2, 2, 2)
+			f.awaitShares(6)
+			stopSecond := f.drain(f.consumer(memberOf(topic, assignor)), y)
+			f.awaitShares(3, 3)
+			stopThird := f.drain(f.consumer(memberOf(topic, assignor)), y)
+			f.awaitShares(2, 2, 2)
 			stopFranz()
-			f.awaitShares("g", 3, 3)
+			f.awaitShares(3, 3)
 			y.await(stopPump())
 			stopSecond()
 			stopThird()
@@ -191,7 +192,7 @@ func TestAutomaticCommitsTrailTheProgram(t *testing.T) {
 	f := start(t)
 	tp := partition(f.topic(1), 0)
 	f.fill(tp, 0, 10)
-	config := memberOf("g", tp.Topic)
+	config := memberOf(tp.Topic)
 	config.MaxPollRecords, config.CommitInterval = 1, time.Millisecond
 	c := f.consumer(config)
 	f.expect(c, 0, 4)
@@ -220,7 +221,7 @@ func TestCallbacksOfACooperativeMember(t *testing.T) {
 	topic := f.topic(2)
 	var c *consumer
 	var events []string
-	config := memberOf("g", topic, client.CooperativeSticky)
+	config := memberOf(topic, client.CooperativeSticky)
 	config.ManualCommit = true
 	config.OnAssigned = func(_ context.Context, partitions []client.TopicPartition) {
 		events = append(events, fmt.Sprint("assigned ", len(partitions)))
@@ -238,7 +239,7 @@ func TestCallbacksOfACooperativeMember(t *testing.T) {
 	if got := f.read(c, 2); got[0].Value != "2" || got[1].Value != "2" {
 		t.Fatalf("read %v", got)
 	}
-	other := f.consumer(memberOf("g", topic, client.CooperativeSticky))
+	other := f.consumer(memberOf(topic, client.CooperativeSticky))
 	brokertest.Eventually(t, "a partition has moved", func() bool {
 		if again := slices.Concat(f.pollBriefly(c), f.pollBriefly(other)); len(again) > 0 {
 			t.Fatalf("read %v again", again)
@@ -256,7 +257,7 @@ func TestAMemberThatStopsPollingLosesItsPartitions(t *testing.T) {
 	tp := partition(f.topic(1), 0)
 	f.fill(tp, 0, 3)
 	var lost []client.TopicPartition
-	config := memberOf("g", tp.Topic)
+	config := memberOf(tp.Topic)
 	config.MaxPollInterval = 500 * time.Millisecond
 	config.OnLost = func(_ context.Context, partitions []client.TopicPartition) { lost = partitions }
 	c := f.consumer(config)
@@ -273,10 +274,10 @@ func TestAMemberThatStopsPollingLosesItsPartitions(t *testing.T) {
 
 func TestAStaticMemberIsReplaced(t *testing.T) {
 	f := start(t)
-	config := memberOf("g", "made-later")
+	config := memberOf("made-later")
 	config.InstanceID = "one"
 	old := f.consumer(config)
-	f.awaitShares("g", 0)
+	f.awaitShares(0)
 	f.fill(partition("made-later", 0), 0, 3)
 	f.expect(old, 0, 3)
 	f.must(old.Commit(f.ctx))
@@ -289,5 +290,5 @@ func TestAStaticMemberIsReplaced(t *testing.T) {
 	f.fill(partition("made-later", 0), 3, 5)
 	f.expect(successor, 3, 5)
 	f.must(successor.Close(f.ctx))
-	f.awaitShares("g", 1)
+	f.awaitShares(1)
 }

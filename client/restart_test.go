@@ -13,7 +13,7 @@ import (
 func (f *fixture) underLoad(rounds int, disturb func(round int)) {
 	const partitions = 4
 	topic := f.topic(partitions)
-	config := memberOf("g", topic)
+	config := memberOf(topic)
 	config.CommitInterval = 20 * time.Millisecond
 	member, lone := newTally(f.T), newTally(f.T)
 	stopMember, stopLone := f.drain(f.consumer(config), member), f.drain(f.reader(topic), lone)

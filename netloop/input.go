@@ -3,9 +3,11 @@ package netloop
 import (
 	"errors"
 	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/penstock-broker/penstock/internal/bufpool"
-	"golang.org/x/sys/unix"
 )
 
 // allowanceBytes is the input that a connection may hold without a share of
@@ -106,7 +108,7 @@ func (c *Conn) deliver(data []byte) (rest []byte) {
 	defer c.closeOnPanic()
 	c.touch()
 	c.input.delivering = true
-	consumedBytes, frameBytes := c.handler.Receive(data[:len(data):len(data)])
+	consumedBytes, frameBytes := c.handler.Receive(slices.Clip(data))
 	rest = data[consumedBytes:]
 	if frameBytes <= len(rest) {
 		frameBytes = 0
@@ -129,7 +131,7 @@ func (c *Conn) keep(rest []byte) {
 	case len(rest) == 0:
 	case len(rest) <= allowanceBytes:
 		in.small = bufpool.Get(len(rest))
-		in.unread = append(in.small.B, rest...)
+		in.unread = append(in.small.B[:0], rest...)
 	default:
 		granted, ok := budget.tryAcquire(max(len(rest), in.frameBytes))
 		if !ok {

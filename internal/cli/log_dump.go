@@ -150,9 +150,9 @@ func (d *dumping) recordsOf(b batch.Batch) ([]recordJSON, error) {
 			all = append(all, toJSON(r))
 			continue
 		}
-		line := fmt.Sprintf("  offset=%d time=%s key=%s value=%s", r.Offset, timeOf(r.Timestamp), quoted(r.Key), quoted(r.Value))
+		line := fmt.Appendf(nil, "  offset=%d time=%s key=%s value=%s", r.Offset, timeOf(r.Timestamp), quoted(r.Key), quoted(r.Value))
 		for _, h := range r.Headers {
-			line += fmt.Sprintf(" header=%q:%s", h.Key, quoted(h.Value))
+			line = fmt.Appendf(line, " header=%q:%s", h.Key, quoted(h.Value))
 		}
 		_ = d.out.printf("%s", line)
 	}

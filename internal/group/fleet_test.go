@@ -65,7 +65,7 @@ func (a *agent) act() {
 	switch to := a.ticketFor(&a.client); {
 	case a.kind == "consumer":
 		a.m.consumerHeartbeat(to, &ConsumerHeartbeatRequest{
-			Group: "g", Identity: Identity{MemberID: a.client.name}, MemberEpoch: a.generation, RebalanceTimeoutMillis: 30_000,
+			Group: "g", Identity: Identity{MemberID: a.name}, MemberEpoch: a.generation, RebalanceTimeoutMillis: 30_000,
 			Topics: a.topics, Regex: &a.regex, Owned: append([]PartitionID{}, a.owned...),
 		})
 	case a.next == "join":
@@ -157,7 +157,7 @@ func (f *fleet) owners() map[PartitionID]*agent {
 		}
 		for _, p := range a.owned {
 			if owners[p] != nil {
-				f.t.Fatalf("%s and %s both consume %v", owners[p].client.name, a.client.name, p)
+				f.t.Fatalf("%s and %s both consume %v", owners[p].name, a.name, p)
 			}
 			owners[p] = a
 		}
@@ -180,7 +180,7 @@ func (f *fleet) disturb(kinds []string) {
 	case 0, 1, 2:
 		f.agents[i] = f.start(kinds...)
 		if f.random.IntN(4) > 0 { // or else it has crashed
-			f.run(a.client.name+" leaves", func() { f.m.leave(f.ticketFor(&client{}), "g", []Identity{a.identity}) })
+			f.run(a.name+" leaves", func() { f.m.leave(f.ticketFor(&client{}), "g", []Identity{a.identity}) })
 		}
 	case 3:
 		if a.kind == "consumer" {
@@ -212,7 +212,7 @@ func (f *fleet) settle() {
 			if round == 0 {
 				a.next = "join" // as it would on noticing that topics have changed
 			}
-			f.run(a.client.name, a.act)
+			f.run(a.name, a.act)
 		}
 		f.run("wait 1s", func() { f.wait(time.Second) })
 	}
@@ -246,7 +246,7 @@ func TestNoPartitionHasTwoOwnersAndEveryGroupSettles(t *testing.T) {
 		}
 		for range 400 {
 			if a := f.agents[f.random.IntN(len(f.agents))]; f.random.IntN(8) > 0 {
-				f.run(a.client.name, a.act)
+				f.run(a.name, a.act)
 			} else {
 				f.disturb(kinds)
 			}

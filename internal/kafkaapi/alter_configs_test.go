@@ -37,8 +37,8 @@ func alteration(resource configResource, edits ...string) alteredResource {
 	return altered
 }
 
-func groupResource(name string, keys ...string) configResource {
-	return configResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: name, ConfigNames: keys}
+func groupResource(name string) configResource {
+	return configResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: name}
 }
 
 // alterer sends alterations in one version of one of the two requests.

@@ -56,10 +56,10 @@ func (c *wireConsumer) beat(changes ...func(*consumerBeat)) *kmsg.ConsumerGroupH
 func atEpoch(epoch int32) func(*consumerBeat) { return func(r *consumerBeat) { r.MemberEpoch = epoch } }
 
 // beatUntilAssigned allows for the interval between assignments.
-func (c *wireConsumer) beatUntilAssigned(partitions int, changes ...func(*consumerBeat)) {
+func (c *wireConsumer) beatUntilAssigned(partitions int) {
 	c.t.Helper()
 	brokertest.Eventually(c.t, "the member has its share", func() bool {
-		c.wantCode("heartbeat", c.beat(changes...).ErrorCode, errcode.None)
+		c.wantCode("heartbeat", c.beat().ErrorCode, errcode.None)
 		return len(c.assigned) == partitions
 	})
 }

@@ -24,8 +24,8 @@ func topicResource(name string, keys ...string) configResource {
 	return configResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: keys}
 }
 
-func brokerResource(name string, keys ...string) configResource {
-	return configResource{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: name, ConfigNames: keys}
+func brokerResource(name string) configResource {
+	return configResource{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: name}
 }
 
 func askDescribeConfigs(conn *brokertest.Conn, resources ...configResource) []kmsg.DescribeConfigsResponseResource {

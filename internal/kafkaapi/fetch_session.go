@@ -136,7 +136,7 @@ func (s *fetchSession) rotate() {
 			front = append(front, target)
 		}
 	}
-	s.targets = append(front, back...)
+	copy(s.targets[len(front):], back)
 	clear(back)
 	s.spare = back
 }

@@ -156,7 +156,8 @@ func produceSteadily(t *testing.T, broker *brokertest.Broker, topic brokertest.T
 	produced := make(chan int, 1)
 	go func() {
 		count := 0
-		for ; ctx.Err() == nil && producer.ProduceSync(t.Context(), kgo.StringRecord(fmt.Sprint(count))).FirstErr() == nil; count++ {
+		for ctx.Err() == nil && producer.ProduceSync(t.Context(), kgo.StringRecord(fmt.Sprint(count))).FirstErr() == nil {
+			count++
 		}
 		produced <- count
 	}()

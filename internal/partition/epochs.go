@@ -27,7 +27,8 @@ func (es *epochs) begin(epoch int32, startOffset int64) {
 	for len(all) > 0 && all[len(all)-1].startOffset >= startOffset {
 		all = all[:len(all)-1]
 	}
-	*es = append(all, epochStart{epoch, startOffset})
+	all = append(all, epochStart{epoch, startOffset})
+	*es = all
 }
 
 // trim drops the epochs that ended at or before the log's start.

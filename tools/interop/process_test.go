@@ -26,7 +26,8 @@ func build(t *testing.T, target string) {
 		_, err := run(context.Background(), "", "make", target)
 		return err
 	}))
-	fixture.Must(t, "build "+target, once.(func() error)())
+	built, _ := once.(func() error)
+	fixture.Must(t, "build "+target, built())
 }
 
 // run runs a command-line client and returns its standard output.

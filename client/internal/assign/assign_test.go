@@ -67,12 +67,13 @@ func TestStickySettlesWithoutSharingAPartition(t *testing.T) {
 		}
 		var members []Member
 		for step := range 10 {
-			if len(members) > 1 && rapid.IntRange(0, 2).Draw(t, "action") == 0 {
+			switch {
+			case len(members) > 1 && rapid.IntRange(0, 2).Draw(t, "action") == 0:
 				leaver := rapid.IntRange(0, len(members)-1).Draw(t, "leaver")
 				members = slices.Delete(members, leaver, leaver+1)
-			} else if uniform {
+			case uniform:
 				members = append(members, member(fmt.Sprint(step), topics...))
-			} else {
+			default:
 				members = append(members, member(fmt.Sprint(step), rapid.SliceOfN(rapid.SampledFrom(topics), 1, 3).Draw(t, "topics")...))
 			}
 			for round := 1; rebalance(t, members, counts); round++ {
