@@ -131,7 +131,8 @@ func (c *Conn) keep(rest []byte) {
 	case len(rest) == 0:
 	case len(rest) <= allowanceBytes:
 		in.small = bufpool.Get(len(rest))
-		in.unread = append(in.small.B[:0], rest...)
+		in.unread = in.small.B[:len(rest)]
+		copy(in.unread, rest)
 	default:
 		granted, ok := budget.tryAcquire(max(len(rest), in.frameBytes))
 		if !ok {
