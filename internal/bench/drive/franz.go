@@ -3,8 +3,6 @@ package drive
 import (
 	"context"
 	"errors"
-	"os"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -17,15 +15,8 @@ import (
 // Franz is franz-go on the Kafka port, tuned for speed.
 type Franz struct{ Addr string }
 
-// franzInFlight needs idempotence off, which would allow five.
-var franzInFlight = env("FI", 64)
-
-func env(name string, fallback int) int {
-	if n, err := strconv.Atoi(os.Getenv(name)); err == nil {
-		return n
-	}
-	return fallback
-}
+// franzInFlight needs idempotence off, which would allow five. More gains nothing.
+const franzInFlight = 64
 
 type franzProducer struct {
 	client *kgo.Client
@@ -41,7 +32,7 @@ func (f Franz) producer(shape Shape) (producer, error) {
 	options := []kgo.Opt{
 		kgo.SeedBrokers(f.Addr), kgo.DefaultProduceTopic(shape.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.MaxBufferedRecords(bufferedRecords),
+		kgo.MaxBufferedRecords(bufferedRecords), kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(franzInFlight),
 		// The limit for all topics may not be below 512 bytes, but one for a single topic may.
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
 			if topic == shape.Topic {
@@ -49,9 +40,6 @@ func (f Franz) producer(shape Shape) (producer, error) {
 			}
 			return batchBytes
 		}),
-	}
-	if franzInFlight > 0 {
-		options = append(options, kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(franzInFlight))
 	}
 	c, err := kgo.NewClient(options...)
 	p := &franzProducer{client: c, used: make([]int, shape.Partitions)}
@@ -92,14 +80,7 @@ func (p *franzProducer) close() { p.client.Close() }
 type franzConsumer struct{ client *kgo.Client }
 
 func (f Franz) consumer(shape Shape) (consumer, error) {
-	options := []kgo.Opt{kgo.SeedBrokers(f.Addr), kgo.ConsumeTopics(shape.Topic), kgo.FetchMinBytes(1), kgo.FetchMaxPartitionBytes(int32(env("FB", 1024)) << 10)}
-	if env("FP", 1) == 1 {
-		options = append(options, kgo.WithPools(&franzPools{}))
-	}
-	if env("FS", 1) == 0 {
-		options = append(options, kgo.DisableFetchSessions())
-	}
-	c, err := kgo.NewClient(options...)
+	c, err := kgo.NewClient(kgo.SeedBrokers(f.Addr), kgo.ConsumeTopics(shape.Topic), kgo.FetchMinBytes(1), kgo.WithPools(&franzPools{}))
 	return franzConsumer{c}, err
 }
 
