@@ -20,19 +20,27 @@ func TestLeadersAndTheCoordinatorMoveUnderLoad(t *testing.T) {
 	}
 }
 
-// lose drops the frames with an opcode from now on, and returns once there have been count of them.
-func (s *stage) lose(t *testing.T, op native.Opcode, count int32, after func()) {
+// loseAcks drops acknowledgements from now on, and returns once count of them are lost. One frame may carry any number.
+func (s *stage) loseAcks(t *testing.T, count int32, after func()) {
 	var lost atomic.Int32
-	s.setTamper(func(header *native.Header, _ *[]byte) bool { return header.Opcode != op || lost.Add(1) < 0 })
+	s.setTamper(func(header *native.Header, payload *[]byte) bool {
+		if header.Opcode != native.OpProduce {
+			return true
+		}
+		if acks, err := native.DecodeAcks(*header, *payload); err == nil {
+			lost.Add(int32(acks.Len()))
+		}
+		return false
+	})
 	after()
-	brokertest.Eventually(t, "frames are lost", func() bool { return lost.Load() >= count })
+	brokertest.Eventually(t, "acknowledgements are lost", func() bool { return lost.Load() >= count })
 	s.setTamper(nil)
 }
 
 func TestLostAcknowledgementsCauseNoDuplicates(t *testing.T) {
 	f, s := startStaged(t, client.Config{})
 	f.underLoad(3, func(int) {
-		s.lose(t, native.OpProduce, 50, func() {})
+		s.loseAcks(t, 50, func() {})
 		s.cutConnections()
 	})
 }
@@ -41,7 +49,7 @@ func TestSilentBrokersAreGivenUp(t *testing.T) {
 	f, s := startStaged(t, client.Config{RequestTimeout: time.Second})
 	tp := partition(f.topic(1), 0)
 	p, c := f.producer(client.ProducerConfig{}), f.reader(tp.Topic)
-	s.lose(t, native.OpProduce, 1, func() { f.must(p.Send(f.ctx, message{Topic: tp.Topic, Value: "0"}, nil)) })
+	s.loseAcks(t, 1, func() { f.must(p.Send(f.ctx, message{Topic: tp.Topic, Value: "0"}, nil)) })
 	f.must(p.Close(f.ctx))
 	f.expect(c, 0, 1)
 

@@ -200,12 +200,12 @@ func (g *classicGroup) describe() Description {
 	return description
 }
 
-func (g *classicGroup) describeMembers(withBytes bool) []Member {
+func (g *classicGroup) describeMembers(withMetadata bool) []Member {
 	members := make([]Member, g.members.size())
 	for i, mb := range g.oldestFirst() {
-		members[i] = Member{Identity: mb.Identity, ClientID: mb.clientID, ClientHost: mb.clientHost}
-		if withBytes {
-			members[i].Metadata, members[i].Assignment = mb.metadata(g.protocol), mb.assignment
+		members[i] = Member{Identity: mb.Identity, ClientID: mb.clientID, ClientHost: mb.clientHost, Assignment: mb.assignment}
+		if withMetadata {
+			members[i].Metadata = mb.metadata(g.protocol)
 		}
 	}
 	return members

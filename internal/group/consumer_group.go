@@ -269,7 +269,8 @@ func (m *machine) describeConsumers(groupID string) (ConsumerDescription, error)
 		description.Members = append(description.Members, ConsumerMember{
 			Identity: Identity{mb.id, mb.instanceID}, Epoch: mb.epoch, ClientID: mb.clientID, ClientHost: mb.clientHost,
 			RackID: mb.rackID, Topics: mb.topics, Regex: mb.regex,
-			Assignment: mb.assigned.partitionSet, Target: mb.target, Classic: mb.classic != nil,
+			Assignment: newPartitionSet(mb.assigned.partitionSet, mb.revoking.partitionSet),
+			Target:     mb.target, Classic: mb.classic != nil,
 		})
 	}
 	return description, nil

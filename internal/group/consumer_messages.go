@@ -67,6 +67,6 @@ type ConsumerMember struct {
 	RackID               *string
 	Topics               []string
 	Regex                string
-	Assignment, Target   []PartitionID
+	Assignment, Target   []PartitionID // the first includes what it has yet to let go of
 	Classic              bool // it speaks the classic protocol
 }

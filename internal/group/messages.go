@@ -157,8 +157,8 @@ type Summary struct {
 	State                     State
 }
 
-// Description is a group in full. Protocol, and the members' metadata and
-// assignments, are shown only while the group is stable.
+// Description is a group in full. Protocol, and the members' metadata, are shown
+// only while the group is stable. During a rebalance the assignments are the last ones.
 type Description struct {
 	Summary
 	Protocol string

@@ -17,7 +17,7 @@ func (s *Server) consumerGroupHeartbeat(from *caller, request *kmsg.ConsumerGrou
 		Identity:    group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		MemberEpoch: request.MemberEpoch, ClientID: from.clientID, ClientHost: from.host,
 		RebalanceTimeoutMillis: request.RebalanceTimeoutMillis, RackID: request.RackID, Assignor: request.ServerAssignor,
-		Topics: request.SubscribedTopicNames, Regex: request.SubscribedTopicRegex, Owned: ownedPartitions(request.Topics),
+		Topics: request.SubscribedTopicNames, Regex: request.SubscribedTopicRegex, Owned: ownedPartitions(request),
 		ChoosesMemberID: request.Version >= 1,
 	})
 	response := &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err)}
@@ -35,13 +35,14 @@ func (s *Server) consumerGroupHeartbeat(from *caller, request *kmsg.ConsumerGrou
 	return response
 }
 
-// ownedPartitions keeps null, which is "unchanged", apart from empty.
-func ownedPartitions(topics []kmsg.ConsumerGroupHeartbeatRequestTopic) []group.PartitionID {
-	if topics == nil {
+// ownedPartitions keeps null, which is "unchanged", apart from empty. A join
+// must have an empty list, and one with a topic of no partitions is refused like null.
+func ownedPartitions(request *kmsg.ConsumerGroupHeartbeatRequest) []group.PartitionID {
+	if request.Topics == nil || request.MemberEpoch == 0 && len(request.Topics) > 0 {
 		return nil
 	}
 	owned := []group.PartitionID{}
-	for _, topic := range topics {
+	for _, topic := range request.Topics {
 		for _, partition := range topic.Partitions {
 			owned = append(owned, group.PartitionID{TopicID: topic.TopicID, Partition: partition})
 		}

@@ -28,7 +28,7 @@ func TestDescribeShowsExactStatesAndMetadataOnlyWhenStable(t *testing.T) {
 		leader.sync(leader, follower)
 		g.want("synced", describedBriefly(g.describe(version)), "Stable|test|range|a=for a|b=for b")
 		follower.leave()
-		g.want("one left", describedBriefly(g.describe(version)), "PreparingRebalance|test||=")
+		g.want("one left", describedBriefly(g.describe(version)), "PreparingRebalance|test||=for a")
 		leader.leave()
 		g.want("both left", describedBriefly(g.describe(version)), "Empty|test|")
 	})

@@ -69,13 +69,13 @@ func TestConformance(t *testing.T) {
 			finished.Add(1)
 		})
 	}
-	run(restartScenario)
 	var running errgroup.Group
 	running.SetLimit(scenariosAtOnce)
 	for _, sc := range all {
 		running.Go(func() error { run(sc); return nil })
 	}
 	_ = running.Wait() // failures go to t
+	run(restartScenario)
 
 	t.Run("advertised versions", func(t *testing.T) {
 		for _, problem := range rangeProblems(penstock.ranges, kafka.ranges, omissions) {

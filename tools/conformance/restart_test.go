@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// restartScenario runs alone, before there is much for the brokers to load.
+// restartScenario runs alone and last, since it leaves the coordinators at unlike epochs.
 var restartScenario = scenario{name: "state survives a restart", tuned: true, run: func(s session) {
 	t := s.topic("t", 1, "retention.ms=-1")
 	s.explicitTransactions()
