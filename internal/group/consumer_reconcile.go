@@ -21,7 +21,8 @@ func (g *consumerGroup) reconcile(mb *consumer, owned []PartitionID, resubscribe
 	if stillRevoking {
 		surplus = newPartitionSet(surplus, mb.revoking.partitionSet)
 	}
-	next := holding{epoch: mb.epoch, previousEpoch: mb.previousEpoch}
+	// As in Kafka, any step ends the forgiveness of the epoch before.
+	next := holding{epoch: mb.epoch, previousEpoch: mb.epoch}
 	if ownsAnyOf(surplus) {
 		next.progress, next.assigned, next.revoking = unrevoked, mb.grant(kept, mb.epoch), mb.grant(surplus, mb.epoch)
 	} else {
@@ -29,9 +30,7 @@ func (g *consumerGroup) reconcile(mb *consumer, owned []PartitionID, resubscribe
 		if len(awaited) > 0 {
 			next.progress = unreleased
 		}
-		if next.epoch = g.assignment.epoch; next.epoch != mb.epoch {
-			next.previousEpoch = mb.epoch
-		}
+		next.epoch = g.assignment.epoch
 		// What it has just let go of and gets back is a new grant.
 		next.assigned = (&holding{assigned: mb.assigned}).grant(available, next.epoch)
 	}

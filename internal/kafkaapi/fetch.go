@@ -219,7 +219,7 @@ func (f *fetcher) finish() {
 			target.watch.Stop()
 		}
 	}
-	f.sessions.afterFetch(f.session)
+	f.sessions.afterFetch(f.session, f.incremental)
 	f.state, f.timed, f.session = fetchIdle, false, nil
 }
 

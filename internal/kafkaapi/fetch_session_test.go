@@ -14,6 +14,30 @@ func inSession(id, epoch int32, request *kmsg.FetchRequest) *kmsg.FetchRequest {
 	return request
 }
 
+func TestASessionThatIsEmptiedAnswersTheRequestWithoutOne(t *testing.T) {
+	w := newWireTopic(t, brokertest.Start(t), 1)
+	w.appendToEach(1, "a")
+	id := w.fetch(inSession(0, 0, w.topic.FetchRequest(12, 1))).SessionID
+	request := inSession(id, 1, w.topic.FetchRequest(12, 0))
+	request.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Topic: w.topic.Name, Partitions: []int32{0}}}
+	answer := w.fetch(request)
+	w.want("the session", answer.SessionID, 0)
+	w.want("the records", w.summary(answer), "[0:[a]]")
+}
+
+func TestPartitionsTakeTurnsFromTheFirstIncrementalFetch(t *testing.T) {
+	w := newWireTopic(t, brokertest.Start(t), 2)
+	w.appendToEach(2, "a")
+	fetchOne := func(id, epoch int32, offsets ...int64) *kmsg.FetchResponse {
+		request := inSession(id, epoch, w.topic.FetchRequest(12, offsets...))
+		request.MaxBytes = 1
+		return w.fetch(request)
+	}
+	id := fetchOne(0, 0, 0, 0).SessionID
+	w.want("the first turn", w.summary(fetchOne(id, 1)), "[0:[a]]")
+	w.want("the second turn", w.summary(fetchOne(id, 2)), "[1:[a]]")
+}
+
 func TestASessionReportsOnlyWhatChanged(t *testing.T) {
 	for _, version := range []int16{7, 12, 18} {
 		w := newWireTopic(t, brokertest.Start(t), 3)

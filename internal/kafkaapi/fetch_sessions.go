@@ -72,6 +72,9 @@ func (all *fetchSessions) apply(request *kafka.FetchRequest, byID bool) (session
 		return nil, false, errcode.FetchSessionIDNotFound
 	case len(session.targets) == 0:
 		all.remove(session) // which the id of 0 in the answer tells the client
+		all.anonymous.replace(request.Partitions)
+		all.charge(&all.anonymous)
+		return &all.anonymous, false, errcode.None
 	}
 	return session, true, errcode.None
 }
@@ -98,11 +101,11 @@ func (all *fetchSessions) applyFull(request *kafka.FetchRequest, byID bool) *fet
 }
 
 // afterFetch lets go of what only the answered fetch needed.
-func (all *fetchSessions) afterFetch(session *fetchSession) {
+func (all *fetchSessions) afterFetch(session *fetchSession, incremental bool) {
 	switch {
 	case session.overBudget:
 		all.empty(session)
-	case session.id != 0:
+	case incremental:
 		session.rotate()
 	}
 }

@@ -148,16 +148,16 @@ func (c *comparison) judge(penstock, kafka step) (problems []string) {
 	if penstock.api != nil && (penstock.answer.shape != leaf || refusedByDesign(*penstock.api)) {
 		c.exercised[*penstock.api] = true
 	}
-	met := penstock.expected == nil
+	expected, met := penstock.expected.difference, !penstock.expected.required
 	for _, line := range lines {
-		if d := explain(line, penstock.expected); d == nil {
+		if d := explain(line, expected); d == nil {
 			problems = append(problems, line)
 		} else {
-			c.occurred[d], met = true, met || d == penstock.expected
+			c.occurred[d], met = true, met || d == expected
 		}
 	}
 	if !met {
-		problems = append(problems, "this listed difference did not occur: "+penstock.expected.when)
+		problems = append(problems, "this listed difference did not occur: "+expected.when)
 	}
 	return problems
 }

@@ -17,6 +17,12 @@ type difference struct {
 	anywhere bool
 }
 
+// expectation is the listed difference, if any, that a step may show.
+type expectation struct {
+	difference *difference
+	required   bool
+}
+
 // differences is filled by listed, in the order of declaration.
 var differences []*difference
 

@@ -59,6 +59,13 @@ var _ = listed(difference{
 	anywhere: true, lines: matching("Produce.*.LogStartOffset: Penstock *, Kafka -1"),
 })
 
+var severalFaults = listed(difference{
+	when: "A Produce has several faults, such as bad `acks` and a damaged batch", penstock: "Names one", kafka: "May name another",
+	reason: "The checks run in another order. Nothing is written either way.",
+	lines: matching("Produce.*.ErrorCode: Penstock (INVALID_REQUIRED_ACKS|UNKNOWN_TOPIC_OR_PARTITION|UNKNOWN_TOPIC_ID|MESSAGE_TOO_LARGE|INVALID_RECORD), " +
+		"Kafka (INVALID_RECORD|CORRUPT_MESSAGE|UNSUPPORTED_COMPRESSION_TYPE)"),
+})
+
 var firstSequence = listed(difference{
 	when: "The first batch ever in a partition has a sequence above 0", penstock: "`OUT_OF_ORDER_SEQUENCE_NUMBER`", kafka: "Accepts it",
 	reason: "It has overtaken the producer's first batch, which could then never be written in order. Producers retry.",
@@ -108,6 +115,13 @@ var readableMaxTimestamp = listed(difference{
 	penstock: "The largest among the records that can be read", kafka: "The deleted record; for an unstable one, nothing",
 	reason: "A consumer can fetch from the answer.",
 	lines:  matching("ListOffsets.*.(Timestamp|Offset|LeaderEpoch): *"),
+})
+
+var joiningSubscriber = listed(difference{
+	when:     "OffsetDelete during a classic rebalance",
+	penstock: "Protects the topics of members that are still joining", kafka: "Deletes their offsets",
+	reason: "A member that is joining is about to read from those offsets.",
+	lines:  matching("OffsetDelete.*.ErrorCode: Penstock GROUP_SUBSCRIBED_TO_TOPIC, Kafka NONE"),
 })
 
 var collidingNames = listed(difference{

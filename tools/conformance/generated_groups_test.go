@@ -132,7 +132,13 @@ func (m *classicModel) probe(maySync bool) {
 		},
 		func() { s.do(pick(s, m.topic.offsets(m.group, 0, 1), m.topic.offsets(m.group, 1, 2))) },
 		func() {
-			s.do(pick[kmsg.Request](s, describeGroups(m.group), &kmsg.ListGroupsRequest{}, m.topic.deleteOffsets(m.group, 0), deleteGroups(m.group)))
+			s.do(pick[kmsg.Request](s, describeGroups(m.group), &kmsg.ListGroupsRequest{}, deleteGroups(m.group)))
+		},
+		func() {
+			// See joiningSubscriber.
+			if ask[*kmsg.DescribeGroupsResponse](s, describeGroups(m.group)).Groups[0].State != "PreparingRebalance" {
+				s.do(m.topic.deleteOffsets(m.group, 0))
+			}
 		},
 	)
 }

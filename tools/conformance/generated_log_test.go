@@ -62,7 +62,7 @@ func (m *logModel) someRecords() []batch.Record {
 }
 
 func (m *logModel) append(t topic, index int32, data []byte) (accepted bool) {
-	answer := ask[*kmsg.ProduceResponse](m.session, with(t.produce(index, data), func(r *kmsg.ProduceRequest) { r.Acks = mostly[int16](m.session, -1, 1, 1, 3) }))
+	answer := ask[*kmsg.ProduceResponse](m.allowing(severalFaults), with(t.produce(index, data), func(r *kmsg.ProduceRequest) { r.Acks = mostly[int16](m.session, -1, 1, 1, 3) }))
 	result := answer.Topics[0].Partitions[0]
 	if result.ErrorCode == 0 {
 		key := partitionKey{t.name, index}

@@ -109,7 +109,13 @@ var offsetScenarios = []scenario{
 			}
 			s.at(7).do(allOffsets(m.group))
 		}
+		newcomer := s.member(m.group, "b")
+		newcomer.metadata = subscription("b", other.name)
+		joining := newcomer.beginJoin()
+		s.expecting(joiningSubscriber).do(other.deleteOffsets(m.group, 0))
 		s.do(m.leave())
+		newcomer.finishJoin(joining)
+		s.do(newcomer.leave())
 		s.do(read.deleteOffsets(m.group, 0))
 		s.at(7).do(allOffsets(m.group))
 	}},

@@ -106,6 +106,7 @@ var produceScenarios = []scenario{
 			s.do(t.produce(0, forge(s.plain("not compressed"), func(h *kmsg.RecordBatch) { h.Attributes |= int16(codec) })))
 		}
 		s.do(t.produce(0, forge(s.plain("a", "b"), func(h *kmsg.RecordBatch) { h.Records = h.Records[1:] })))
+		s.expecting(severalFaults).do(with(t.produce(0, []byte{}), func(r *kmsg.ProduceRequest) { r.Acks = 3 }))
 		s = s.expecting(stricterBatches)
 		s.do(t.produce(0, append(s.plain("a"), 0, 0, 0)))
 		s.do(t.produce(0, forge(s.plain("a", "b"), func(h *kmsg.RecordBatch) { h.Records = bytes.Repeat(h.Records[:len(h.Records)/2], 2) })))

@@ -20,7 +20,7 @@ type step struct {
 	// api is set for a request in a version that the broker should know.
 	api             *apiVersion
 	request, answer *node
-	expected        *difference
+	expected        expectation
 	// failure ends the scenario: it could not go on.
 	failure error
 }
@@ -37,7 +37,7 @@ type session struct {
 	clientID string
 	broker   *int32
 	version  *int16
-	expected *difference
+	expected expectation
 	// unseen keeps exchanges out of the comparison.
 	unseen bool
 	// hasty takes the first answer even if it asks for a retry.
@@ -92,7 +92,10 @@ func (s session) at(version int16) session { s.version = &version; return s }
 func (s session) once() session { s.hasty = true; return s }
 
 // expecting marks requests whose answers must differ in a listed way.
-func (s session) expecting(d *difference) session { s.expected = d; return s }
+func (s session) expecting(d *difference) session { s.expected = expectation{d, true}; return s }
+
+// allowing is expecting for a generator, which cannot tell whether they will.
+func (s session) allowing(d *difference) session { s.expected = expectation{d, false}; return s }
 
 // aside is for setting up and waiting. Its requests are not compared, and use
 // the newest version so that their number does not affect the seeded choices.
