@@ -67,7 +67,7 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.IntVar(&o.runs, "runs", publishedRuns, "measured runs of each contender in each scenario")
 	flags.DurationVar(&o.duration, "duration", 1500*time.Millisecond, "longest time under load in a run")
 	flags.Int64Var(&o.maxMiB, "max-mib", 512, "most `MiB` of records written in a run")
-	flags.DurationVar(&o.maxWarmUp, "max-warm-up", time.Minute, "longest warm-up of a contender in a scenario; 0 skips it")
+	flags.DurationVar(&o.maxWarmUp, "max-warm-up", 3*time.Minute, "longest warm-up of a contender in a scenario; 0 skips it")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "`directory` on the disk to measure; data goes in a temporary one inside it")
 
 	flags.StringVar(&o.penstockBinary, "penstock", "", "`path` of a Penstock binary (default: build this checkout)")
