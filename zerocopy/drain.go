@@ -13,13 +13,17 @@ import (
 // maxGather is how many buffers one system call takes: 1 MiB of full ones.
 const maxGather = 16
 
+// corkedRangeBytes is the size below which a file range is worth joining to what follows it. For a larger one
+// the cork saves few packets, and under BBR it nearly doubled the CPU that sending took.
+const corkedRangeBytes = 256 << 10
+
 // Drain sends queued data to a non-blocking socket until the queue is empty,
 // the socket is full or about limitBytes have gone, and returns how much it
 // sent. A full socket is not an error.
 func (q *Queue) Drain(socket, limitBytes int) (int, error) {
 	// sendfile cannot be told that more follows, so without the cork each
 	// header after a range would leave as a packet of its own.
-	if q.hasDataAfterFile() {
+	if q.hasDataAfterShortRange() {
 		setCork(socket, 1)
 		defer setCork(socket, 0)
 	}
@@ -45,9 +49,9 @@ func (q *Queue) Drain(socket, limitBytes int) (int, error) {
 	return sentBytes, nil
 }
 
-func (q *Queue) hasDataAfterFile() bool {
+func (q *Queue) hasDataAfterShortRange() bool {
 	for i := q.head; i < len(q.items)-1; i++ {
-		if q.items[i].buffer == nil {
+		if it := &q.items[i]; it.buffer == nil && it.end-it.start < corkedRangeBytes {
 			return true
 		}
 	}
