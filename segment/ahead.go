@@ -14,7 +14,7 @@ const (
 	reserveLead        = 500 * time.Millisecond
 
 	minWindowBytes = 32 << 10 // a log too slow to earn this much saves too few system calls to pay for it
-	maxWindowBytes = 8 << 20
+	maxWindowBytes = 32 << 20
 	windowLead     = 250 * time.Millisecond
 	behindBytes    = 1 << 20 // the most that stays mapped behind the writer, for tailing readers
 
@@ -37,6 +37,7 @@ type pace struct {
 	segment        *segment // the active one at measuredAt
 	endBytes       int64    // its size then
 	smallBytes     int64    // tail.smallBytes then
+	mediumBytes    int64    // tail.mediumBytes then
 	reserveBytes   int64    // how far ahead to reserve
 	windowBytes    int64    // how far ahead to prefault, if at least minWindowBytes
 	huge           bool     // the advice that the mapping has
@@ -48,9 +49,10 @@ type pace struct {
 
 // measure updates the two distances from what was appended since the last call.
 func (l *Log) measure(s *segment, endBytes int64) {
-	p, now, smallBytes := &l.pace, time.Now(), l.tail.smallBytes.Load()
+	p, now := &l.pace, time.Now()
+	smallBytes, mediumBytes := l.tail.smallBytes.Load(), l.tail.mediumBytes.Load()
 	elapsed := max(now.Sub(p.measuredAt), time.Microsecond)
-	all, small := endBytes-p.endBytes, smallBytes-p.smallBytes
+	all, mappable, medium := endBytes-p.endBytes, smallBytes-p.smallBytes, mediumBytes-p.mediumBytes
 	if p.segment != s && p.segment != nil {
 		all += p.segment.sizeBytes()
 	}
@@ -59,11 +61,14 @@ func (l *Log) measure(s *segment, endBytes int64) {
 		return min(int64(float64(bytes)*float64(lead)/float64(elapsed)), max(4*bytes, previous))
 	}
 	p.reserveBytes = min(distance(all, p.reserveBytes, reserveLead), maxReserveBytes)
-	p.windowBytes = min(distance(small, p.windowBytes, windowLead), maxWindowBytes)
-	if small < all/2 {
+	if distance(mappable+medium, p.windowBytes, windowLead) >= hugeWindowBytes {
+		mappable += medium
+	}
+	p.windowBytes = min(distance(mappable, p.windowBytes, windowLead), maxWindowBytes)
+	if mappable < all/2 {
 		p.windowBytes = 0 // large batches would overrun most of the prefaulted pages
 	}
-	p.measuredAt, p.segment, p.endBytes, p.smallBytes = now, s, endBytes, smallBytes
+	p.measuredAt, p.segment, p.endBytes, p.smallBytes, p.mediumBytes = now, s, endBytes, smallBytes, mediumBytes
 }
 
 // reserveTarget returns the position up to which a segment that ends at endBytes should be reserved.

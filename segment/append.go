@@ -11,10 +11,13 @@ import (
 	"github.com/penstock-broker/penstock/codec/batch"
 )
 
-// mappedBatchBytes is the size from which a batch is written with pwrite instead of through the mapping. Counting
-// the worker's prefaulting and the syncs, the mapping takes half of pwrite's CPU for batches of 100 B to 1 KiB,
-// the same at 4 KiB, and more from 16 KiB, where zeroing each page first outweighs the system call.
-const mappedBatchBytes = 4 << 10
+// Which batches suit the mapping, counting the worker's prefaulting and the syncs. It takes half of pwrite's CPU for
+// batches of 100 B to 1 KiB, and the same at 4 KiB. Past that it wins only on huge pages, which are also cheaper to
+// send from. A large pwrite builds large pages by itself, and does not zero them first.
+const (
+	smallBatchBytes  = 4 << 10
+	mediumBatchBytes = 64 << 10
+)
 
 // tail is what the appender knows about the active segment. It is guarded by Log.appendMu.
 type tail struct {
@@ -24,8 +27,9 @@ type tail struct {
 	openedAt       time.Time // stands in for firstTimestamp when the batch had none
 	batchCount     uint
 
-	smallBytes atomic.Int64 // all bytes ever appended in batches that suit the mapping
-	wakeBytes  atomic.Int64 // the low-water mark: an end beyond it calls the store's worker
+	smallBytes  atomic.Int64 // all bytes ever appended in batches that suit the mapping
+	mediumBytes atomic.Int64 // and in those that suit it on huge pages
+	wakeBytes   atomic.Int64 // the low-water mark: an end beyond it calls the store's worker
 }
 
 // Append adds a batch, whose base offset must be EndOffset unless AllowGaps permits more. It does not wait for the
@@ -51,8 +55,8 @@ func (l *Log) Append(b batch.Batch) error {
 	if !s.mayStartAt(b.BaseOffset(), at) {
 		return fmt.Errorf("append to %s: the batch starts at offset %d but the log ends at %d", l.dir, b.BaseOffset(), s.offsetAt(at))
 	}
-	f, small := s.file.Load(), len(b) < mappedBatchBytes && !options.SyncEveryAppend
-	if err := f.write(b, at.positionBytes(), small); err != nil {
+	f, mappable := s.file.Load(), len(b) < mediumBatchBytes && !options.SyncEveryAppend
+	if err := f.write(b, at.positionBytes(), mappable); err != nil {
 		return err
 	}
 	if at == 0 {
@@ -61,8 +65,10 @@ func (l *Log) Append(b batch.Batch) error {
 	l.tail.batchCount++
 	f.recent[l.tail.batchCount%recentBatches].Store(uint64(at))
 	s.extend(f, b)
-	if small {
+	if mappable && len(b) < smallBatchBytes {
 		l.tail.smallBytes.Add(int64(len(b)))
+	} else if mappable {
+		l.tail.mediumBytes.Add(int64(len(b)))
 	}
 	if endBytes > l.tail.wakeBytes.Load() {
 		l.store.wake(l)
@@ -79,9 +85,9 @@ func checkFraming(b batch.Batch) error {
 	return nil
 }
 
-func (f *File) write(b []byte, positionBytes int64, small bool) error {
+func (f *File) write(b []byte, positionBytes int64, mappable bool) error {
 	var err error
-	if endBytes := positionBytes + int64(len(b)); small && f.prefaulted(positionBytes, endBytes) {
+	if endBytes := positionBytes + int64(len(b)); mappable && f.prefaulted(positionBytes, endBytes) {
 		err = f.data.Access(positionBytes, endBytes, func(mapped []byte) { copy(mapped, b) })
 	} else {
 		err = f.data.Write(b, positionBytes)

@@ -83,7 +83,7 @@ func TestRolledAndClosedFilesAreTrimmed(t *testing.T) {
 	}
 }
 
-func TestOnlyFastSmallAppendsAreMapped(t *testing.T) {
+func TestOnlyFastAppendsThatAreNotLargeAreMapped(t *testing.T) {
 	for _, c := range []struct {
 		name            string
 		valueBytes      int
@@ -92,7 +92,9 @@ func TestOnlyFastSmallAppendsAreMapped(t *testing.T) {
 	}{
 		{"fast and small", 1000, time.Millisecond, false, true},
 		{"slow", 1000, 100 * time.Millisecond, false, false},
-		{"large", 16 << 10, time.Millisecond, false, false},
+		{"fast and medium", 16 << 10, time.Millisecond, false, true},
+		{"medium and too slow for huge pages", 16 << 10, 10 * time.Millisecond, false, false},
+		{"large", 64 << 10, time.Millisecond, false, false},
 		{"synced", 1000, time.Millisecond, true, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -103,7 +105,10 @@ func TestOnlyFastSmallAppendsAreMapped(t *testing.T) {
 					time.Sleep(c.pause)
 					b := newBatch(c.valueBytes, 1)
 					b.Stamp(offset+1, 0)
-					must(t, x.Append(b)) // the worker keeps ahead, so MakeRoom is never needed again
+					if c.valueBytes >= minReserveBytes {
+						must(t, x.MakeRoom(b))
+					}
+					must(t, x.Append(b)) // the worker keeps ahead of the others
 				}
 				f := x.view.Load().active().file.Load()
 				if mapped := f.window.Load() != 0; mapped != c.want {
