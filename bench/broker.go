@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -64,7 +63,7 @@ func (b *broker) wake(ctx context.Context) (err error) {
 
 func (b *broker) signal(sig syscall.Signal) error {
 	if !b.process.Running() {
-		return errors.New("the broker has exited")
+		return fmt.Errorf("the broker has ended with %s", b.process.Outcome())
 	}
 	return syscall.Kill(b.process.PID(), sig)
 }

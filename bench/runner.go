@@ -89,7 +89,7 @@ func (r *runner) try(ctx context.Context, s scenario, who int, t *trial) (report
 	t.options, t.contender, t.topic = r.options, r.contenders[who], fmt.Sprintf("bench%05d", r.trials)
 	sample, err := s.run(ctx, t)
 	if err != nil {
-		if b, ok := t.contender.(*broker); ok && ctx.Err() == nil {
+		if b, ok := t.contender.(interface{ lastWords() string }); ok && ctx.Err() == nil {
 			r.say("the broker's output ends:\n%s", b.lastWords())
 		}
 		return nil, fmt.Errorf("%s: %w", t.label, err)

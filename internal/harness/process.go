@@ -46,6 +46,12 @@ func (p *Process) Output() string { return p.output.String() }
 // Running reports whether the latest process has yet to exit.
 func (p *Process) Running() bool { return p.child.Running() }
 
+// Outcome says how the latest process ended, once it has.
+func (p *Process) Outcome() string {
+	<-p.child.exited
+	return p.child.cmd.ProcessState.String()
+}
+
 // Kill is kill -9. It returns once the process is gone, and does nothing if it already was.
 func (p *Process) Kill() { p.child.Kill() }
 
