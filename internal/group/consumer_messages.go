@@ -68,5 +68,5 @@ type ConsumerMember struct {
 	Topics               []string
 	Regex                string
 	Assignment, Target   []PartitionID // the first includes what it has yet to let go of
-	Classic              bool // it speaks the classic protocol
+	Classic              bool          // it speaks the classic protocol
 }
