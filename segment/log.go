@@ -120,6 +120,15 @@ func (l *Log) StartOffset() int64 { return l.view.Load().startOffset }
 // EndOffset returns the offset of the next batch to be appended.
 func (l *Log) EndOffset() int64 { return l.view.Load().endOffset() }
 
+// ActiveOffset returns the base offset of the segment that takes appends, or EndOffset if there is none.
+func (l *Log) ActiveOffset() int64 {
+	v := l.view.Load()
+	if s := v.active(); s != nil {
+		return s.baseOffset
+	}
+	return v.endOffset()
+}
+
 // SyncedOffset returns the offset below which everything is known to be durable.
 func (l *Log) SyncedOffset() int64 { return l.syncedOffset.Load() }
 

@@ -32,6 +32,7 @@ type compaction struct {
 type compactionInputs struct {
 	settings                             *config.Topic
 	startOffset, stableOffset, endOffset int64
+	activeOffset                         int64 // a roll makes a segment cleanable without moving the others
 }
 
 // CompactionDue reports whether Compact has work to do, and how urgently. It
@@ -41,7 +42,10 @@ func (p *Partition) CompactionDue(now time.Time) (urgency float64, due bool) {
 	if !settings.Compact || now.Before(c.retryAt) {
 		return 0, false
 	}
-	inputs := compactionInputs{settings, p.StartOffset(), p.LastStableOffset(), p.endOffset()}
+	inputs := compactionInputs{settings: settings, startOffset: p.StartOffset(), stableOffset: p.LastStableOffset()}
+	if log := p.log.Load(); log != nil {
+		inputs.endOffset, inputs.activeOffset = log.EndOffset(), log.ActiveOffset()
+	}
 	if inputs == c.assessed && now.UnixMilli() < c.reviewMillis {
 		return 0, false
 	}

@@ -116,6 +116,8 @@ func (w *compactTwin) settle() {
 			w.finish(producerID, false)
 		}
 	}
+	w.cleanAndCompare(1 << 20)
+	w.clean(0, 1<<20) // finds nothing due, and remembers that
 	w.roll()
 	w.cleanAndCompare(1 << 20)
 	w.now = w.now.Add(time.Second)
