@@ -39,7 +39,7 @@ func (b *Broker) apply(image *cluster.Image) {
 	_ = opening.Wait() // a partition that fails to open is offline, not an error
 
 	b.topics.Store(next)
-	b.updateGroups(old, next, deletedNames)
+	b.updateGroups(old, next, deletedNames, changed)
 	b.updateTransactions(old, next)
 }
 

@@ -46,10 +46,9 @@ func (b *Broker) describeForGroups(name string) (id [16]byte, partitionCount int
 
 // updateGroups tells the coordinator of changed topics, and hands it the
 // partitions of the offsets topic.
-func (b *Broker) updateGroups(old, next *topicSet, deletedNames []string) {
+func (b *Broker) updateGroups(old, next *topicSet, deletedNames []string, changed []*cluster.Topic) {
 	b.Groups.TopicsDeleted(deletedNames)
 	changedNames := slices.Clone(deletedNames)
-	_, changed := old.changesUntil(next.image)
 	for _, topic := range changed {
 		changedNames = append(changedNames, topic.Name)
 	}
