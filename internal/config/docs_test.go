@@ -1,50 +1,28 @@
 package config
 
 import (
-	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/penstock-broker/penstock/internal/manualtest"
 )
 
 const manualPath = "../../docs/configuration.md"
 
-var update = flag.Bool("update", false, "rewrite the tables in "+manualPath)
-
 func TestManualMatchesTheDefinitions(t *testing.T) {
-	content, err := os.ReadFile(manualPath)
-	if err != nil {
-		t.Fatal(err)
-	}
-	manual := string(content)
-	for name, table := range map[string]string{
-		"broker":            brokerTable(ownSettings),
-		"group coordinator": brokerTable(groupCoordinatorSettings),
-		"transaction":       brokerTable(transactionSettings),
-		"topic":             topicTable(false),
-		"inert topic":       topicTable(true),
-		"group":             groupTable(),
-		"foreign":           foreignTable(),
-		"refused":           refusalTable(),
-	} {
-		start, end := "<!-- generated: "+name+" settings -->\n", "<!-- end -->"
-		before, rest, hasStart := strings.Cut(manual, start)
-		_, after, hasEnd := strings.Cut(rest, end)
-		if !hasStart || !hasEnd {
-			t.Fatalf("%s has no place for the %s settings", manualPath, name)
-		}
-		manual = before + start + table + end + after
-	}
-	if *update {
-		if err := os.WriteFile(manualPath, []byte(manual), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	} else if manual != string(content) {
-		t.Errorf("%s is stale; run: go test ./internal/config -update", manualPath)
-	}
+	manualtest.Check(t, manualPath, "./internal/config", map[string]string{
+		"broker settings":            brokerTable(ownSettings),
+		"group coordinator settings": brokerTable(groupCoordinatorSettings),
+		"transaction settings":       brokerTable(transactionSettings),
+		"topic settings":             topicTable(false),
+		"inert topic settings":       topicTable(true),
+		"group settings":             groupTable(),
+		"foreign settings":           foreignTable(),
+		"refused settings":           refusalTable(),
+	})
 }
 
 func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }

@@ -1,44 +1,24 @@
 package conformance
 
 import (
-	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-broker/penstock/internal/manualtest"
 )
 
 const manualPath = "../../docs/kafka-compatibility.md"
 
-var update = flag.Bool("update", false, "rewrite the tables in "+manualPath)
-
 func TestManualMatchesTheBroker(t *testing.T) {
 	ranges := startInProcess(t).ranges
-	content, err := os.ReadFile(manualPath)
-	if err != nil {
-		t.Fatal(err)
-	}
-	manual := string(content)
-	for name, table := range map[string]string{"served": servedTable(ranges), "omitted": omittedTable(t, ranges), "differences": differenceTable()} {
-		start, end := "<!-- generated: "+name+" -->\n", "<!-- end -->"
-		before, rest, hasStart := strings.Cut(manual, start)
-		_, after, hasEnd := strings.Cut(rest, end)
-		if !hasStart || !hasEnd {
-			t.Fatalf("%s has no place for the table %q", manualPath, name)
-		}
-		manual = before + start + table + end + after
-	}
-	if *update {
-		if err := os.WriteFile(manualPath, []byte(manual), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	} else if manual != string(content) {
-		t.Errorf("%s is stale; run: go test ./tools/conformance -update", manualPath)
-	}
+	manualtest.Check(t, manualPath, "./tools/conformance", map[string]string{
+		"served": servedTable(ranges), "omitted": omittedTable(t, ranges), "differences": differenceTable(),
+	})
 }
 
 // kafkaSpelling undoes kmsg's Go spelling of the names.
