@@ -1,11 +1,14 @@
 package harness
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -16,6 +19,8 @@ type PenstockOptions struct {
 	DataDir string
 	// The listeners default to free loopback ports.
 	KafkaAddr, NativeAddr, AdminAddr string
+	// ClusterAddr does too, and is used only in a cluster.
+	ClusterAddr string
 	// Settings become --set flags.
 	Settings map[string]string
 	// Args are further flags of "penstock serve".
@@ -27,29 +32,61 @@ type PenstockOptions struct {
 // StartPenstock starts "penstock serve" and returns once it answers a Metadata
 // request. The context bounds the start, not the life.
 func StartPenstock(ctx context.Context, o PenstockOptions) (*Process, error) {
-	if o.Binary == "" {
-		var err error
-		if o.Binary, err = BuildPenstock(ctx); err != nil {
+	return lone(StartPenstockCluster(ctx, []PenstockOptions{o}))
+}
+
+// Nodes returns count copies of o, each with a directory of its own inside DataDir.
+func (o PenstockOptions) Nodes(count int) []PenstockOptions {
+	nodes := slices.Repeat([]PenstockOptions{o}, count)
+	for i := range nodes {
+		nodes[i].DataDir, nodes[i].Settings = nodeDir(o.DataDir, i), cloneSettings(o.Settings)
+	}
+	return nodes
+}
+
+// StartPenstockCluster starts brokers 1, 2 and so on, all of them voters, and
+// returns once each lists them all. A single one is a lone broker.
+func StartPenstockCluster(ctx context.Context, nodes []PenstockOptions) (Cluster, error) {
+	nodes = slices.Clone(nodes)
+	var clusterAddrs []string
+	for i := range nodes {
+		o := &nodes[i]
+		if err := fillAddrs(&o.KafkaAddr, &o.NativeAddr, &o.AdminAddr, &o.ClusterAddr); err != nil {
 			return nil, err
 		}
+		clusterAddrs = append(clusterAddrs, o.ClusterAddr)
 	}
-	if err := fillAddrs(&o.KafkaAddr, &o.NativeAddr, &o.AdminAddr); err != nil {
-		return nil, err
+	var cluster Cluster
+	var built string
+	for i, o := range nodes {
+		if o.DataDir == "" {
+			return nil, errors.New("start penstock: DataDir is not set")
+		}
+		if o.Binary == "" && built == "" {
+			var err error
+			if built, err = BuildPenstock(ctx); err != nil {
+				return nil, err
+			}
+		}
+		argv := []string{
+			cmp.Or(o.Binary, built), "serve",
+			"--data-dir", o.DataDir,
+			"--kafka-listen", o.KafkaAddr,
+			"--native-listen", o.NativeAddr,
+			"--admin-listen", o.AdminAddr,
+		}
+		if len(nodes) > 1 {
+			argv = append(argv, "--node-id", strconv.Itoa(i+1), "--cluster-listen", o.ClusterAddr, "--peers", voterList(clusterAddrs))
+		}
+		for _, setting := range assignments(o.Settings) {
+			argv = append(argv, "--set", setting)
+		}
+		cluster = append(cluster, &Process{
+			NodeID: int32(i + 1), KafkaAddr: o.KafkaAddr, NativeAddr: o.NativeAddr, AdminAddr: o.AdminAddr, DataDir: o.DataDir,
+			name: "penstock", argv: slices.Concat(o.Wrapper, argv, o.Args),
+		})
 	}
-	argv := []string{
-		o.Binary, "serve",
-		"--data-dir", o.DataDir,
-		"--kafka-listen", o.KafkaAddr,
-		"--native-listen", o.NativeAddr,
-		"--admin-listen", o.AdminAddr,
-	}
-	for _, setting := range assignments(o.Settings) {
-		argv = append(argv, "--set", setting)
-	}
-	return startProcess(ctx, &Process{
-		KafkaAddr: o.KafkaAddr, NativeAddr: o.NativeAddr, AdminAddr: o.AdminAddr, DataDir: o.DataDir,
-		name: "penstock", argv: append(argv, o.Args...),
-	}, o.Wrapper)
+	return start(ctx, cluster)
 }
 
 // BuildPenstock brings bin/penstock up to date, as "make build" does, in the

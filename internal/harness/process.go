@@ -1,13 +1,11 @@
 // Package harness runs the Penstock binary and Apache Kafka as child
-// processes on loopback, for tests and benchmarks.
+// processes, alone or in clusters, for tests and benchmarks.
 package harness
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 )
@@ -21,6 +19,8 @@ const (
 // Process is a broker that can be killed and started again on the same
 // directory and ports. Kill, Stop and Restart must not be called concurrently.
 type Process struct {
+	// NodeID is the broker's id: 1 for a lone one.
+	NodeID int32
 	// KafkaAddr is the host:port of the Kafka listener.
 	KafkaAddr string
 	// NativeAddr and AdminAddr are Penstock's other listeners. Kafka has neither.
@@ -34,6 +34,7 @@ type Process struct {
 	argv          []string
 	cleanExitCode int // after SIGTERM
 	child         *Child
+	launched      time.Time
 	output        tail
 }
 
@@ -51,6 +52,9 @@ func (p *Process) Outcome() string {
 	<-p.child.exited
 	return p.child.cmd.ProcessState.String()
 }
+
+// Signal sends sig to the latest process unless it has exited.
+func (p *Process) Signal(sig os.Signal) { p.child.Signal(sig) }
 
 // Kill is kill -9. It returns once the process is gone, and does nothing if it already was.
 func (p *Process) Kill() { p.child.Kill() }
@@ -73,41 +77,38 @@ func (p *Process) Stop() error {
 // Restart kills the process if it still runs, starts it again and returns once
 // it answers a Metadata request. The context bounds the start, not the life.
 func (p *Process) Restart(ctx context.Context) error {
-	p.Kill()
-	return p.start(ctx)
-}
-
-func (p *Process) start(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-
-	cmd := Command(p.argv...)
-	cmd.Stdout, cmd.Stderr = &p.output, &p.output
-	began := time.Now()
-	child, err := StartChild(cmd)
-	if err != nil {
+	if err := p.Relaunch(); err != nil {
 		return err
 	}
-	p.child = child
-	if err := awaitMetadata(ctx, p.KafkaAddr, child); err != nil {
-		child.Kill()
-		return fmt.Errorf("start %s: %w:\n%s", p.name, err, p.Output())
-	}
-	p.StartupTime = time.Since(began)
-	return nil
+	return p.await(ctx, 1)
 }
 
-// startProcess makes the data directory and starts p behind wrapper.
-func startProcess(ctx context.Context, p *Process, wrapper []string) (*Process, error) {
-	if p.DataDir == "" {
-		return nil, errors.New("start " + p.name + ": DataDir is not set")
+// Relaunch is Restart without the wait, for a broker that may find no quorum.
+func (p *Process) Relaunch() error {
+	if p.child != nil {
+		p.Kill()
 	}
 	if err := os.MkdirAll(p.DataDir, 0o750); err != nil {
-		return nil, err
+		return err
 	}
-	p.argv = slices.Concat(wrapper, p.argv)
-	if err := p.start(ctx); err != nil {
-		return nil, err
+	cmd := Command(p.argv...)
+	cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	p.launched = time.Now()
+	child, err := StartChild(cmd)
+	if err == nil {
+		p.child = child
 	}
-	return p, nil
+	return err
+}
+
+// await kills the process unless it comes to list that many live brokers.
+func (p *Process) await(ctx context.Context, brokers int) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if err := awaitMetadata(ctx, p.KafkaAddr, brokers, p.child); err != nil {
+		p.Kill()
+		return fmt.Errorf("start %s %d: %w:\n%s", p.name, p.NodeID, err, p.Output())
+	}
+	p.StartupTime = time.Since(p.launched)
+	return nil
 }

@@ -3,7 +3,6 @@ package harness
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -15,12 +14,12 @@ import (
 // pollInterval is the resolution of Process.StartupTime.
 const pollInterval = time.Millisecond
 
-// awaitMetadata returns once addr answers a Metadata request with a live broker.
-func awaitMetadata(ctx context.Context, addr string, child *Child) error {
+// awaitMetadata returns once addr answers a Metadata request with at least that many live brokers.
+func awaitMetadata(ctx context.Context, addr string, brokers int, child *Child) error {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
-		err := askMetadata(ctx, addr)
+		err := askMetadata(ctx, addr, brokers)
 		if err == nil {
 			return nil
 		}
@@ -34,7 +33,7 @@ func awaitMetadata(ctx context.Context, addr string, child *Child) error {
 	}
 }
 
-func askMetadata(ctx context.Context, addr string) error {
+func askMetadata(ctx context.Context, addr string, brokers int) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return err
@@ -49,8 +48,8 @@ func askMetadata(ctx context.Context, addr string) error {
 	if err != nil {
 		return err
 	}
-	if metadata, ok := response.(*kmsg.MetadataResponse); !ok || len(metadata.Brokers) == 0 {
-		return errors.New("the answer to Metadata lists no broker")
+	if metadata, ok := response.(*kmsg.MetadataResponse); !ok || len(metadata.Brokers) < brokers {
+		return fmt.Errorf("the answer to Metadata lists fewer than %d brokers", brokers)
 	}
 	return nil
 }

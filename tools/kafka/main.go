@@ -1,7 +1,7 @@
 // Command kafka starts a throwaway Apache Kafka, runs a command with
-// PENSTOCK_TEST_KAFKA set to its address, and stops it:
+// PENSTOCK_TEST_KAFKA set to its addresses, and stops it:
 //
-//	go run ./tools/kafka [-set key=value]... -- go test -count=1 ./internal/kafkaapi
+//	go run ./tools/kafka [-brokers N] [-set key=value]... -- go test -count=1 ./internal/kafkaapi
 package main
 
 import (
@@ -27,18 +27,19 @@ func main() {
 		settings[key] = value
 		return nil
 	})
+	brokers := flag.Int("brokers", 1, "how many nodes to start")
 	flag.Parse()
-	if flag.NArg() == 0 {
-		fmt.Fprintln(os.Stderr, "usage: kafka [-set key=value]... -- COMMAND [ARGUMENT]...")
+	if flag.NArg() == 0 || *brokers < 1 {
+		fmt.Fprintln(os.Stderr, "usage: kafka [-brokers N] [-set key=value]... -- COMMAND [ARGUMENT]...")
 		os.Exit(2)
 	}
-	if err := run(settings, flag.Args()); err != nil {
+	if err := run(*brokers, settings, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "kafka:", err)
 		os.Exit(1)
 	}
 }
 
-func run(settings map[string]string, argv []string) error {
+func run(brokers int, settings map[string]string, argv []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
@@ -47,14 +48,14 @@ func run(settings map[string]string, argv []string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	kafka, err := harness.StartKafka(ctx, harness.KafkaOptions{DataDir: dir, Settings: settings})
+	kafka, err := harness.StartKafkaCluster(ctx, harness.KafkaOptions{DataDir: dir, Settings: settings}.Nodes(brokers))
 	if err != nil {
 		return err
 	}
 	defer kafka.Kill()
 
 	cmd := harness.Command(argv...)
-	cmd.Env = append(os.Environ(), "PENSTOCK_TEST_KAFKA="+kafka.KafkaAddr)
+	cmd.Env = append(os.Environ(), "PENSTOCK_TEST_KAFKA="+strings.Join(kafka.KafkaAddrs(), ","))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	child, err := harness.StartChild(cmd)
 	if err != nil {
