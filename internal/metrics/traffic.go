@@ -8,18 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// maxOperations is above every Kafka API key and native opcode.
-const maxOperations = 128
-
-// Counters is one reactor's counts for one protocol. Each reactor has its own,
-// so counting never contends.
-type Counters struct {
-	Requests      [maxOperations]atomic.Uint64 // by API key or opcode
-	ProducedBytes atomic.Uint64
-	SendfileBytes atomic.Uint64
-	CopiedBytes   atomic.Uint64
-}
-
 // Traffic is the counters of all protocols. The zero value is ready.
 type Traffic struct {
 	mu        sync.Mutex
