@@ -10,9 +10,16 @@ import (
 )
 
 // Parse checks settings, given under Kafka's broker setting names, and fills
-// in the defaults. An error is one line that names the setting at fault.
-func Parse(settings map[string]string) (*Broker, error) {
-	b := &Broker{given: make(map[string]string)}
+// in the defaults of a lone broker. An error is one line that names the setting at fault.
+func Parse(settings map[string]string) (*Broker, error) { return parseOver(nil, settings) }
+
+// ParseForCluster is Parse with the defaults of a cluster that has so many voters.
+func ParseForCluster(settings map[string]string, voters int) (*Broker, error) {
+	return parseOver(clusterDefaults(voters), settings)
+}
+
+func parseOver(defaults values, settings map[string]string) (*Broker, error) {
+	b := &Broker{defaults: defaults, given: make(map[string]string)}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		if err := b.accept(name, settings[name]); err != nil {
 			return nil, err
@@ -36,6 +43,7 @@ func (b *Broker) settle() {
 			b.effective[d.name] = d.fallback
 		}
 	}
+	maps.Copy(b.effective, b.defaults)
 	for _, l := range slices.Backward(b.layers()) {
 		maps.Copy(b.effective, l.values)
 	}
@@ -73,6 +81,8 @@ var ascending = [][]string{
 	{"group.consumer.min.assignment.interval.ms", "group.consumer.assignment.interval.ms", "group.consumer.max.assignment.interval.ms"},
 	{"group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"},
 	{"log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"},
+	{"broker.heartbeat.interval.ms", "broker.session.timeout.ms"},
+	{"replica.fetch.wait.max.ms", "replica.lag.time.max.ms"},
 }
 
 func (b *Broker) accept(name, text string) error {
@@ -163,7 +173,7 @@ func (b *Broker) fill(v values) {
 		Backoff:           v.duration("log.cleaner.backoff.ms"),
 		DedupeBufferBytes: v.number("log.cleaner.dedupe.buffer.size"),
 	}
-	b.Groups, b.Transactions = newGroups(v), newTransactions(v)
+	b.Groups, b.Transactions, b.Replication = newGroups(v), newTransactions(v), newReplication(v)
 }
 
 var oneListener = rule{

@@ -10,9 +10,9 @@ const (
 	hourMillis   = 60 * minuteMillis
 )
 
-var brokerSettings = newTable(slices.Concat(ownSettings, groupCoordinatorSettings, transactionSettings, topicDefaultSettings()))
+var brokerSettings = newTable(slices.Concat(ownSettings, replicationSettings, groupCoordinatorSettings, transactionSettings, topicDefaultSettings()))
 
-// ownSettings are the broker's settings other than those of the coordinators and the defaults for topics.
+// ownSettings are the broker's settings other than those of replication, the coordinators and the defaults for topics.
 var ownSettings = []definition{
 	{
 		name: "advertised.listeners", kind: typeList, fallback: unset, rule: oneListener,
@@ -28,7 +28,7 @@ var ownSettings = []definition{
 	},
 	{
 		name: "broker.rack", kind: typeString, fallback: unset,
-		doc: "Rack reported to clients.",
+		doc: "The broker's rack. A partition's replicas are spread over racks.",
 	},
 	{
 		name: "connections.max.idle.ms", kind: typeLong, fallback: "600000",

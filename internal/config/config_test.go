@@ -60,7 +60,7 @@ func TestSettingsActUnlessMarkedInert(t *testing.T) {
 	fields := func(b *Broker) string {
 		return fmt.Sprintf("%+v %+v", b.AdvertisedListener, []any{*b.defaultTopic, withoutBookkeeping(*b)})
 	}
-	candidates := []string{"true", "false", "2", "500", "7000", "50000", "70000", "range", "upgrade", "2000000", "0.25", "compact", "LogAppendTime", "lz4", "PLAINTEXT://a:1"}
+	candidates := []string{"true", "false", "2", "500", "7000", "50000", "70000", "range", "upgrade", "2000000", "0.25", "compact", "LogAppendTime", "lz4", "PLAINTEXT://a:1", rackAwareSelector}
 	for _, d := range brokerSettings.all {
 		acts, tried := false, false
 		for _, value := range candidates {
@@ -88,8 +88,13 @@ func TestDefaults(t *testing.T) {
 		ConnectionsMaxIdle: 10 * time.Minute, RetentionCheckInterval: 5 * time.Minute, ProducerIDExpiration: 24 * time.Hour,
 		Cleaner: Cleaner{Enable: true, Backoff: 15 * time.Second, DedupeBufferBytes: 128 << 20},
 		Transactions: Transactions{
-			TopicPartitions: 50, TopicSegmentBytes: 100 << 20, MaxTimeout: 15 * time.Minute, TimeoutCheckInterval: 10 * time.Second,
+			TopicPartitions: 50, TopicReplicas: 1, TopicMinInSync: 1, TopicSegmentBytes: 100 << 20, MaxTimeout: 15 * time.Minute, TimeoutCheckInterval: 10 * time.Second,
 			IDExpiration: week, IDExpirationCheckInterval: time.Hour, VerifyPartitions: true,
+		},
+		Replication: Replication{
+			SessionTimeout: 9 * time.Second, HeartbeatInterval: 2 * time.Second, QuorumTimeout: 2 * time.Second, MaxLag: 30 * time.Second,
+			FetchWait: 500 * time.Millisecond, FetchPartitionBytes: 1 << 20, FetchResponseBytes: 10 << 20, AutoLeaderRebalance: true,
+			LeaderRebalanceInterval: 5 * time.Minute, ControlledShutdown: true, LeaderThrottleBytes: math.MaxInt64, FollowerThrottleBytes: math.MaxInt64,
 		},
 		Groups: Groups{
 			OffsetsRetention: week, OffsetsRetentionCheckInterval: 10 * time.Minute,
@@ -99,7 +104,7 @@ func TestDefaults(t *testing.T) {
 				Max:      Group{time.Minute, 15 * time.Second, 15 * time.Second},
 				MaxSize:  math.MaxInt32, Assignors: []string{"uniform", "range"}, Upgrade: true, Downgrade: true,
 			},
-			OffsetsTopicPartitions: 50, OffsetsTopicSegmentBytes: 100 << 20, OffsetMetadataMaxBytes: 4096, MaxSize: math.MaxInt32,
+			OffsetsTopicPartitions: 50, OffsetsTopicReplicas: 1, OffsetsTopicSegmentBytes: 100 << 20, OffsetMetadataMaxBytes: 4096, MaxSize: math.MaxInt32,
 			MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute, CommitTimeout: 5 * time.Second,
 		},
 	}
@@ -165,6 +170,8 @@ func TestBadBrokerSettingGivesOneClearLine(t *testing.T) {
 		"listener.name.x.sasl.jaas=secret":             "neither encrypted nor authenticated",
 		"security.inter.broker.protocol=SSL":           "neither encrypted nor authenticated",
 		"authorizer.class.name=X":                      "requests are not authorized",
+		"broker.session.timeout.ms=1000":               "broker.heartbeat.interval.ms (2000) must not exceed",
+		"replica.selector.class=my.Own":                "must be org.apache.kafka.common.replica.RackAwareReplicaSelector",
 		"log.dirs=/data":                               "use --data-dir",
 		"controller.quorum.voters=1@a,2@b":             "cannot join a Kafka quorum",
 		"listener.security.protocol.map=PLAINTEXT:SSL": "neither encrypted nor authenticated",
@@ -180,9 +187,9 @@ func TestBadBrokerSettingGivesOneClearLine(t *testing.T) {
 }
 
 func TestKafkaSettingsWithoutMeaningAreListed(t *testing.T) {
-	b := parse(t, "num.io.threads=8 offsets.topic.replication.factor=3 process.roles=broker,controller log.preallocate=true "+
+	b := parse(t, "num.io.threads=8 num.replica.fetchers=3 process.roles=broker,controller log.preallocate=true "+
 		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,SSL:SSL num.partitions=2 broker.id=4")
-	want := []string{"listener.security.protocol.map", "log.preallocate", "num.io.threads", "offsets.topic.replication.factor", "process.roles"}
+	want := []string{"listener.security.protocol.map", "log.preallocate", "num.io.threads", "num.replica.fetchers", "process.roles"}
 	if !slices.Equal(b.Ignored, want) || b.NumPartitions != 2 || b.NodeID != 4 {
 		t.Errorf("broker = %+v", b)
 	}

@@ -1,6 +1,9 @@
 package config
 
-import "strings"
+import (
+	"math"
+	"strings"
+)
 
 // groupCoordinatorSettings govern groups of both protocols and their offsets.
 var groupCoordinatorSettings = []definition{
@@ -54,7 +57,7 @@ var groupCoordinatorSettings = []definition{
 	},
 	{
 		name: "group.initial.rebalance.delay.ms", kind: typeInt, fallback: "0", rule: atLeast(0),
-		doc: "Wait for more members before an empty classic group's first rebalance. Kafka's default is 3000.",
+		doc: "Wait for more members before an empty classic group's first rebalance. In a cluster the default is 3000.",
 	},
 	{
 		name: "group.max.session.timeout.ms", kind: typeInt, fallback: "1800000",
@@ -89,6 +92,10 @@ var groupCoordinatorSettings = []definition{
 		doc: "Partitions of the offsets topic, read when it is created.",
 	},
 	{
+		name: "offsets.topic.replication.factor", kind: typeShort, fallback: "1", rule: between(1, math.MaxInt16),
+		doc: "Replicas of the offsets topic, read when it is created. In a cluster the default is 3, or the number of voters if less.",
+	},
+	{
 		name: "offsets.topic.segment.bytes", kind: typeInt, fallback: "104857600", rule: atLeast(1 << 20),
 		doc: "Segment size of the offsets topic, read when it is created.",
 	},
@@ -117,8 +124,16 @@ var transactionSettings = []definition{
 		doc: "Time between looks for expired transactional ids.",
 	},
 	{
+		name: "transaction.state.log.min.isr", kind: typeInt, fallback: "1", rule: atLeast(1),
+		doc: "In-sync replicas that a write to the transaction topic needs, read when it is created. In a cluster of several voters the default is 2.",
+	},
+	{
 		name: "transaction.state.log.num.partitions", kind: typeInt, fallback: "50", rule: atLeast(1),
 		doc: "Partitions of the transaction topic, read when it is created.",
+	},
+	{
+		name: "transaction.state.log.replication.factor", kind: typeShort, fallback: "1", rule: between(1, math.MaxInt16),
+		doc: "Replicas of the transaction topic, read when it is created. In a cluster the default is 3, or the number of voters if less.",
 	},
 	{
 		name: "transaction.state.log.segment.bytes", kind: typeInt, fallback: "104857600", rule: atLeast(1 << 20),
@@ -143,6 +158,7 @@ func newGroups(v values) Groups {
 	policy := strings.ToLower(v["group.consumer.migration.policy"])
 	return Groups{
 		OffsetsTopicPartitions:        int32(v.number("offsets.topic.num.partitions")),
+		OffsetsTopicReplicas:          int16(v.number("offsets.topic.replication.factor")),
 		OffsetsTopicSegmentBytes:      int(v.number("offsets.topic.segment.bytes")),
 		OffsetMetadataMaxBytes:        int(v.number("offset.metadata.max.bytes")),
 		OffsetsRetention:              fromMillis(v.number("offsets.retention.minutes") * minuteMillis),
@@ -179,6 +195,8 @@ func newGroups(v values) Groups {
 func newTransactions(v values) Transactions {
 	return Transactions{
 		TopicPartitions:           int32(v.number("transaction.state.log.num.partitions")),
+		TopicReplicas:             int16(v.number("transaction.state.log.replication.factor")),
+		TopicMinInSync:            int(v.number("transaction.state.log.min.isr")),
 		TopicSegmentBytes:         int(v.number("transaction.state.log.segment.bytes")),
 		MaxTimeout:                v.duration("transaction.max.timeout.ms"),
 		TimeoutCheckInterval:      v.duration("transaction.abort.timed.out.transaction.cleanup.interval.ms"),

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -122,7 +123,7 @@ func (b *Broker) synonyms(names []string) []Synonym {
 		}
 	}
 	for _, name := range names {
-		if value := brokerSetting(name).fallback; value != unset {
+		if value := cmp.Or(b.defaults[name], brokerSetting(name).fallback); value != unset {
 			all = append(all, Synonym{name, value, SourceDefault})
 		}
 	}

@@ -15,6 +15,7 @@ const manualPath = "../../docs/configuration.md"
 func TestManualMatchesTheDefinitions(t *testing.T) {
 	manualtest.Check(t, manualPath, "./internal/config", map[string]string{
 		"broker settings":            brokerTable(ownSettings),
+		"replication settings":       brokerTable(replicationSettings),
 		"group coordinator settings": brokerTable(groupCoordinatorSettings),
 		"transaction settings":       brokerTable(transactionSettings),
 		"topic settings":             topicTable(false),

@@ -17,7 +17,7 @@ type Dynamic struct {
 // With returns the settings that the broker was started with, under those of d.
 // They are not checked together: the start may have changed since they were stored.
 func (b *Broker) With(d Dynamic) *Broker {
-	next := &Broker{Ignored: b.Ignored, given: b.given, dynamic: d}
+	next := &Broker{Ignored: b.Ignored, defaults: b.defaults, given: b.given, dynamic: d}
 	next.settle()
 	return next
 }

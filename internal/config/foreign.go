@@ -79,12 +79,12 @@ var refusals = []refusal{
 	{names: []string{"log.dir", "log.dirs", "metadata.log.dir"}, reason: "use --data-dir"},
 	{
 		names:    []string{"controller.quorum.voters", "controller.quorum.bootstrap.servers"},
-		reason:   "the broker cannot join a Kafka quorum",
+		reason:   "use --peers; the broker cannot join a Kafka quorum",
 		harmless: rule{"a single node", func(v string) bool { return len(items(v)) <= 1 }},
 	},
 	{
 		names:    []string{"process.roles"},
-		reason:   "the broker is its own controller",
+		reason:   "every broker can be the controller",
 		harmless: rule{"both roles", oneOf("broker,controller", "controller,broker").allows},
 	},
 	{names: []string{"remote.log.storage.system.enable"}, reason: "there is no tiered storage", harmless: off},

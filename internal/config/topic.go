@@ -85,6 +85,9 @@ func newTopic(v values) *Topic {
 		TimestampBeforeMaxMillis: v.number("message.timestamp.before.max.ms"),
 		TimestampAfterMaxMillis:  v.number("message.timestamp.after.max.ms"),
 		MinInSyncReplicas:        int(v.number("min.insync.replicas")),
+		UncleanElection:          v.enabled("unclean.leader.election.enable"),
+		LeaderThrottled:          ThrottledReplicas(v["leader.replication.throttled.replicas"]),
+		FollowerThrottled:        ThrottledReplicas(v["follower.replication.throttled.replicas"]),
 	}
 	if bytes := v.number("internal.segment.bytes"); bytes > 0 {
 		t.SegmentBytes = bytes

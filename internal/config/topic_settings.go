@@ -54,8 +54,8 @@ var topicSettings = newTable([]definition{
 		doc:      "Longest wait before a sync. Penstock also syncs about once a second.",
 	},
 	{
-		name: "follower.replication.throttled.replicas", kind: typeList, rule: throttledReplicas, inert: true,
-		doc: "Replicas whose copying is throttled at the follower.",
+		name: "follower.replication.throttled.replicas", kind: typeList, rule: throttledReplicas,
+		doc: "Replicas that fetch at follower.replication.throttled.rate while they are out of sync.",
 	},
 	{
 		name: "index.interval.bytes", kind: typeInt, fallback: "4096", rule: atLeast(0), inert: true,
@@ -67,8 +67,8 @@ var topicSettings = newTable([]definition{
 		doc: "Replaces segment.bytes and has no lower limit. For tests.",
 	},
 	{
-		name: "leader.replication.throttled.replicas", kind: typeList, rule: throttledReplicas, inert: true,
-		doc: "Replicas whose copying is throttled at the leader.",
+		name: "leader.replication.throttled.replicas", kind: typeList, rule: throttledReplicas,
+		doc: "Replicas that, as leader, serve out-of-sync followers at leader.replication.throttled.rate.",
 	},
 	{
 		name: "local.retention.bytes", kind: typeLong, fallback: "-2", rule: atLeast(-2), inert: true,
@@ -123,7 +123,7 @@ var topicSettings = newTable([]definition{
 	{
 		name: "min.insync.replicas", kind: typeInt, fallback: "1", rule: atLeast(1),
 		inherits: []string{"min.insync.replicas"},
-		doc:      "In-sync replicas that acks=all needs, capped at the partition's replica count. A lone broker always has enough.",
+		doc:      "In-sync replicas that acks=all needs, capped at the partition's replica count.",
 	},
 	{
 		name: "preallocate", kind: typeBoolean, fallback: "false", inert: true,
@@ -183,8 +183,8 @@ var topicSettings = newTable([]definition{
 		doc:      "Age at which a new segment starts.",
 	},
 	{
-		name: "unclean.leader.election.enable", kind: typeBoolean, fallback: "false", inert: true,
+		name: "unclean.leader.election.enable", kind: typeBoolean, fallback: "false",
 		inherits: []string{"unclean.leader.election.enable"},
-		doc:      "Lets a replica that is out of sync become leader.",
+		doc:      "Lets a replica that is out of sync lead when no other can. Acknowledged records may be lost.",
 	},
 })

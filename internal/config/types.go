@@ -32,10 +32,12 @@ type Broker struct {
 	Cleaner      Cleaner
 	Groups       Groups
 	Transactions Transactions
+	Replication  Replication
 
 	// Ignored names, in order, the given settings that have no meaning here.
 	Ignored []string
 
+	defaults      values            // those that differ from a lone broker's
 	given         map[string]string // the defined settings that were given, normalized
 	dynamic       Dynamic
 	effective     values
@@ -49,6 +51,26 @@ type Address struct {
 	Port int32
 }
 
+// Replication holds the settings of a cluster's brokers and of the copying between them.
+type Replication struct {
+	SessionTimeout    time.Duration
+	HeartbeatInterval time.Duration
+	QuorumTimeout     time.Duration
+
+	MaxLag              time.Duration
+	FetchWait           time.Duration
+	FetchPartitionBytes int
+	FetchResponseBytes  int
+	RackAware           bool // consumers may be sent to a follower in their rack
+
+	AutoLeaderRebalance     bool
+	LeaderRebalanceInterval time.Duration
+	ControlledShutdown      bool
+
+	// The throttles are in bytes a second, and math.MaxInt64 when unset.
+	LeaderThrottleBytes, FollowerThrottleBytes int64
+}
+
 // Cleaner holds the settings of log compaction that are not per topic.
 type Cleaner struct {
 	Enable            bool
@@ -59,6 +81,8 @@ type Cleaner struct {
 // Transactions holds the settings of the transaction coordinator.
 type Transactions struct {
 	TopicPartitions           int32
+	TopicReplicas             int16
+	TopicMinInSync            int
 	TopicSegmentBytes         int
 	MaxTimeout                time.Duration
 	TimeoutCheckInterval      time.Duration
@@ -70,6 +94,7 @@ type Transactions struct {
 // Groups holds the settings of the group coordinator.
 type Groups struct {
 	OffsetsTopicPartitions        int32
+	OffsetsTopicReplicas          int16
 	OffsetsTopicSegmentBytes      int
 	OffsetMetadataMaxBytes        int
 	OffsetsRetention              time.Duration
@@ -132,4 +157,7 @@ type Topic struct {
 	TimestampAfterMaxMillis  int64
 
 	MinInSyncReplicas int
+	UncleanElection   bool
+
+	LeaderThrottled, FollowerThrottled ThrottledReplicas
 }
