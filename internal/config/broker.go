@@ -82,7 +82,6 @@ var ascending = [][]string{
 	{"group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"},
 	{"log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"},
 	{"broker.heartbeat.interval.ms", "broker.session.timeout.ms"},
-	{"replica.fetch.wait.max.ms", "replica.lag.time.max.ms"},
 }
 
 func (b *Broker) accept(name, text string) error {

@@ -93,7 +93,7 @@ func TestDefaults(t *testing.T) {
 		},
 		Replication: Replication{
 			SessionTimeout: 9 * time.Second, HeartbeatInterval: 2 * time.Second, QuorumTimeout: 2 * time.Second, MaxLag: 30 * time.Second,
-			FetchWait: 500 * time.Millisecond, FetchPartitionBytes: 1 << 20, FetchResponseBytes: 10 << 20, AutoLeaderRebalance: true,
+			FetchPartitionBytes: 1 << 20, Fetchers: 1, AutoLeaderRebalance: true,
 			LeaderRebalanceInterval: 5 * time.Minute, ControlledShutdown: true, LeaderThrottleBytes: math.MaxInt64, FollowerThrottleBytes: math.MaxInt64,
 		},
 		Groups: Groups{
@@ -187,9 +187,9 @@ func TestBadBrokerSettingGivesOneClearLine(t *testing.T) {
 }
 
 func TestKafkaSettingsWithoutMeaningAreListed(t *testing.T) {
-	b := parse(t, "num.io.threads=8 num.replica.fetchers=3 process.roles=broker,controller log.preallocate=true "+
+	b := parse(t, "num.io.threads=8 queued.max.requests=3 process.roles=broker,controller log.preallocate=true "+
 		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,SSL:SSL num.partitions=2 broker.id=4")
-	want := []string{"listener.security.protocol.map", "log.preallocate", "num.io.threads", "num.replica.fetchers", "process.roles"}
+	want := []string{"listener.security.protocol.map", "log.preallocate", "num.io.threads", "process.roles", "queued.max.requests"}
 	if !slices.Equal(b.Ignored, want) || b.NumPartitions != 2 || b.NodeID != 4 {
 		t.Errorf("broker = %+v", b)
 	}

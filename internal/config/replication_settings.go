@@ -45,16 +45,12 @@ var replicationSettings = []definition{
 		doc: "Bytes a second that a broker sends from its throttled replicas to followers that are out of sync.",
 	},
 	{
+		name: "num.replica.fetchers", kind: typeInt, fallback: "1", rule: between(1, 64),
+		doc: "Connections over which a broker copies from each other broker.",
+	},
+	{
 		name: "replica.fetch.max.bytes", kind: typeInt, fallback: "1048576", rule: atLeast(0),
 		doc: "Most bytes that a follower fetches of one partition at a time, except that a first batch is always whole.",
-	},
-	{
-		name: "replica.fetch.response.max.bytes", kind: typeInt, fallback: "10485760", rule: atLeast(0),
-		doc: "Most bytes in one fetch of a follower, except that its first batch is always whole.",
-	},
-	{
-		name: "replica.fetch.wait.max.ms", kind: typeInt, fallback: "500", rule: atLeast(1),
-		doc: "Longest that a leader holds a follower's fetch while there is nothing new.",
 	},
 	{
 		name: "replica.lag.time.max.ms", kind: typeLong, fallback: "30000", rule: atLeast(1),
@@ -85,9 +81,8 @@ func newReplication(v values) Replication {
 		HeartbeatInterval:       v.duration("broker.heartbeat.interval.ms"),
 		QuorumTimeout:           v.duration("controller.quorum.fetch.timeout.ms"),
 		MaxLag:                  v.duration("replica.lag.time.max.ms"),
-		FetchWait:               v.duration("replica.fetch.wait.max.ms"),
 		FetchPartitionBytes:     int(v.number("replica.fetch.max.bytes")),
-		FetchResponseBytes:      int(v.number("replica.fetch.response.max.bytes")),
+		Fetchers:                int(v.number("num.replica.fetchers")),
 		RackAware:               v["replica.selector.class"] == rackAwareSelector,
 		AutoLeaderRebalance:     v.enabled("auto.leader.rebalance.enable"),
 		LeaderRebalanceInterval: fromMillis(v.number("leader.imbalance.check.interval.seconds") * 1000),

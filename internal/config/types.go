@@ -58,9 +58,8 @@ type Replication struct {
 	QuorumTimeout     time.Duration
 
 	MaxLag              time.Duration
-	FetchWait           time.Duration
 	FetchPartitionBytes int
-	FetchResponseBytes  int
+	Fetchers            int  // connections to each leader
 	RackAware           bool // consumers may be sent to a follower in their rack
 
 	AutoLeaderRebalance     bool
