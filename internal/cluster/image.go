@@ -20,7 +20,23 @@ type Broker struct {
 	// NativeHost and NativePort are zero if it serves the native protocol on no TCP port.
 	NativeHost string
 	NativePort int32
+	// ClusterAddr is where other brokers reach it. A lone broker has none.
+	ClusterAddr string
+	// DirectoryID names its data directory, and so changes when its disk is replaced.
+	DirectoryID string
+	// Incarnation tells one run of the process from another: the time of its start, in Unix nanoseconds.
+	Incarnation int64
+
+	// The controller sets the rest.
+
+	Epoch    int64 // rises at each registration, and is never given out twice
+	Fenced   bool  // it is not known to be serving, so clients are not told of it
+	Starting bool  // it has been fenced ever since it registered, and its session has not run out
+	Stopping bool  // it is handing over, and stays so until it registers again
 }
+
+// Active reports whether b may lead or join an ISR. It is false for nil.
+func (b *Broker) Active() bool { return b != nil && !b.Fenced && !b.Stopping }
 
 // Topic is a topic at one moment. Neither it nor anything it points to is ever
 // changed, and an unchanged topic keeps its pointer from image to image.
@@ -32,12 +48,60 @@ type Topic struct {
 	Partitions []Partition
 }
 
-// Partition says where one partition lives.
+// NoLeader is the Leader of a partition that has none.
+const NoLeader = -1
+
+// Partition says where one partition lives. Every list is a subset of Replicas.
 type Partition struct {
-	Leader      int32
-	LeaderEpoch int32 // never falls under one topic id
-	Replicas    []int32
-	ISR         []int32
+	// Leader is in ISR. It may be fenced: while it starts, and until the controller has replaced it.
+	Leader int32
+	// LeaderEpoch rises when the leader changes or registers again, and when a replica is removed.
+	LeaderEpoch int32
+	// PartitionEpoch rises with every change.
+	PartitionEpoch int32
+	// LastLeader is who led before Leader became NoLeader. At other times it is zero.
+	LastLeader int32
+
+	Replicas []int32 // the preferred leader first
+	ISR      []int32
+	// Eligible replicas left an ISR that has been too small ever since, so they hold every committed record.
+	Eligible []int32
+	// LastKnownEligible replicas would be eligible, had they not stopped uncleanly.
+	LastKnownEligible []int32
+	// Wiped replicas lost their disk, in this order, and have not been in ISR since.
+	Wiped []int32
+
+	// Adding and Removing are what a reassignment under way will add and remove.
+	Adding, Removing []int32
+}
+
+// MinInSync returns the size of ISR below which the high watermark stands still.
+func (p *Partition) MinInSync(settings *config.Topic) int {
+	return min(int(settings.MinInSyncReplicas), len(p.Replicas)-len(p.Adding))
+}
+
+// Reassigning reports whether a reassignment is under way.
+func (p *Partition) Reassigning() bool { return len(p.Adding)+len(p.Removing) > 0 }
+
+// Target returns the replicas that p has once any reassignment is over. They must not be modified.
+func (p *Partition) Target() []int32 { return without(p.Replicas, p.Removing...) }
+
+// without returns the ids that are not among unwanted: ids itself if that is all of them, and nil if none.
+func without(ids []int32, unwanted ...int32) []int32 {
+	return keep(ids, func(id int32) bool { return !slices.Contains(unwanted, id) })
+}
+
+// keep returns the ids that are wanted: ids itself if that is all of them, and nil if none.
+func keep(ids []int32, wanted func(int32) bool) (kept []int32) {
+	if !slices.ContainsFunc(ids, func(id int32) bool { return !wanted(id) }) {
+		return ids
+	}
+	for _, id := range ids {
+		if wanted(id) {
+			kept = append(kept, id)
+		}
+	}
+	return kept
 }
 
 // Image is the cluster's metadata at one moment. Once published it never
@@ -45,7 +109,7 @@ type Partition struct {
 type Image struct {
 	ClusterID    string
 	ControllerID int32
-	Brokers      []Broker // in order of id
+	Brokers      []Broker // in order of id, fenced ones too
 
 	// Settings are this broker's, with those that were set on the running cluster on top.
 	Settings *config.Broker
@@ -85,6 +149,16 @@ func textBytes(overrides map[string]string) (bytes int) {
 		bytes += len(name) + len(value)
 	}
 	return bytes
+}
+
+// Broker returns the registered broker with the given id, or nil.
+func (im *Image) Broker(id int32) *Broker {
+	for i := range im.Brokers {
+		if im.Brokers[i].ID == id {
+			return &im.Brokers[i]
+		}
+	}
+	return nil
 }
 
 // Topic returns the topic with the given name, or nil.
