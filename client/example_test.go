@@ -114,7 +114,7 @@ func startBroker(values ...string) (address string, stop func()) {
 	dir, err := os.MkdirTemp("", "example")
 	check(err)
 	address = "unix:" + dir + "/native.sock"
-	broker, err := server.Start(server.Options{
+	broker, err := server.Start(context.Background(), server.Options{
 		DataDir: dir + "/data", NativeListen: []string{address}, KafkaListen: "127.0.0.1:0", AdminListen: "127.0.0.1:0", Reactors: 1,
 		Settings: brokerSettings, Logger: slog.New(slog.DiscardHandler),
 	})

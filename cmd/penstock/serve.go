@@ -70,7 +70,7 @@ func serve(ctx context.Context, options server.Options) error {
 	options.Logger = logger
 	stopping, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer restoreSignals()
-	running, err := server.Start(options)
+	running, err := server.Start(stopping, options)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/group"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/peer"
 	"github.com/penstock-broker/penstock/internal/txn"
 )
 
@@ -30,6 +31,9 @@ type Options struct {
 	// Self is this broker and the address that it tells clients.
 	Self   cluster.Broker
 	Logger *slog.Logger
+	// Peers and Voters are as in cluster.Options.
+	Peers  *peer.Node
+	Voters map[int32]string
 }
 
 // Broker is one node. It is safe for concurrent use.
@@ -50,12 +54,14 @@ type Broker struct {
 }
 
 // Open recovers the metadata and every partition.
-func Open(o Options) (*Broker, error) {
+func Open(ctx context.Context, o Options) (*Broker, error) {
 	b := &Broker{Settings: o.Settings, self: o.Self}
 	b.topics.Store(&topicSet{})
 	var err error
 	// Nothing proposes a change, and so calls apply, until Open has returned.
-	b.Cluster, err = cluster.Open(cluster.Options{Dir: o.Dir, Settings: o.Settings, Self: o.Self, Logger: o.Logger, OnChange: b.apply})
+	b.Cluster, err = cluster.Open(ctx, cluster.Options{
+		Dir: o.Dir, Settings: o.Settings, Self: o.Self, Logger: o.Logger, Peers: o.Peers, Voters: o.Voters, OnChange: b.apply,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +74,6 @@ func Open(o Options) (*Broker, error) {
 	b.openTransactions(o.Logger)
 	b.apply(image)
 
-	var ctx context.Context
 	ctx, b.stopUpkeep = context.WithCancel(context.Background())
 	b.upkeep.Go(func() { b.expireRegularly(ctx) })
 	b.upkeep.Go(func() { b.compactRegularly(ctx) })

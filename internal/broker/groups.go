@@ -26,7 +26,7 @@ func (b *Broker) newGroupCoordinator(logger *slog.Logger) *group.Coordinator {
 // creates the offsets topic.
 func (b *Broker) GroupCoordinator(ctx context.Context, _ string) (cluster.Broker, error) {
 	settings := b.Settings.Groups
-	_, err := b.Cluster.EnsureInternalTopic(ctx, group.OffsetsTopic, settings.OffsetsTopicPartitions, map[string]string{
+	_, err := b.Cluster.EnsureInternalTopic(ctx, group.OffsetsTopic, settings.OffsetsTopicPartitions, settings.OffsetsTopicReplicas, map[string]string{
 		"cleanup.policy":   "compact",
 		"compression.type": "producer",
 		"segment.bytes":    strconv.Itoa(settings.OffsetsTopicSegmentBytes),

@@ -23,7 +23,7 @@ func (b *Broker) openTransactions(logger *slog.Logger) {
 // id. The first call creates the transaction topic.
 func (b *Broker) TransactionCoordinator(ctx context.Context, _ string) (cluster.Broker, error) {
 	settings := b.Settings.Transactions
-	_, err := b.Cluster.EnsureInternalTopic(ctx, txn.StateTopic, settings.TopicPartitions, map[string]string{
+	_, err := b.Cluster.EnsureInternalTopic(ctx, txn.StateTopic, settings.TopicPartitions, settings.TopicReplicas, map[string]string{
 		"cleanup.policy":                 "compact",
 		"compression.type":               "uncompressed",
 		"segment.bytes":                  strconv.Itoa(settings.TopicSegmentBytes),

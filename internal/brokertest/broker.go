@@ -7,6 +7,7 @@
 package brokertest
 
 import (
+	"context"
 	"crypto/rand"
 	"log/slog"
 	"maps"
@@ -107,7 +108,7 @@ func (b *Broker) Restart() {
 		b.t.Skip("needs to restart the broker")
 	}
 	b.Stop()
-	running, err := server.Start(b.options)
+	running, err := server.Start(context.Background(), b.options)
 	if err != nil {
 		b.t.Fatalf("start the broker: %v", err)
 	}

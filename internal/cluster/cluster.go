@@ -16,6 +16,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/peer"
 	"github.com/penstock-broker/penstock/internal/ratelog"
 )
 
@@ -30,6 +31,9 @@ type Options struct {
 	Settings *config.Broker
 	Self     Broker // its Rack defaults to the one in Settings
 	Logger   *slog.Logger
+	// Peers is nil for a lone broker. Voters has the cluster address of each broker that is to vote, by node id.
+	Peers  *peer.Node
+	Voters map[int32]string
 	// OnChange is told of each image after the one that Open leaves, one at a time,
 	// before Image returns it and before the change's proposer returns. It must not wait for the Cluster.
 	OnChange func(*Image)
@@ -68,7 +72,7 @@ type outcome struct {
 
 // Open replays the metadata in o.Dir and registers this broker, which raises
 // the leader epoch of each partition that it leads.
-func Open(o Options) (*Cluster, error) {
+func Open(_ context.Context, o Options) (*Cluster, error) {
 	c := &Cluster{
 		logger:      ratelog.Wrap(cmp.Or(o.Logger, slog.Default())),
 		machine:     newMachine(o.Settings, o.Self.ID),

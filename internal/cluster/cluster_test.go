@@ -52,7 +52,7 @@ func optionsAt(t testing.TB, path string, settings ...string) Options {
 
 func open(t testing.TB, o Options) *Cluster {
 	t.Helper()
-	c, err := Open(o)
+	c, err := Open(t.Context(), o)
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Close()) })
 	return c
@@ -219,7 +219,7 @@ func TestInternalTopicIsCreatedOnceAndPastTheCeiling(t *testing.T) {
 	var callers sync.WaitGroup
 	for i := range topics {
 		callers.Go(func() {
-			topics[i], _ = c.EnsureInternalTopic(t.Context(), "__consumer_offsets", 5, map[string]string{"cleanup.policy": "compact"})
+			topics[i], _ = c.EnsureInternalTopic(t.Context(), "__consumer_offsets", 5, 1, map[string]string{"cleanup.policy": "compact"})
 		})
 	}
 	callers.Wait()
@@ -325,7 +325,7 @@ func TestLostOrDamagedMetadataIsRefused(t *testing.T) {
 			o := optionsAt(t, path)
 			// A refusal must not leave anything behind that lets the next try through.
 			for range 2 {
-				if _, err := Open(o); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {
+				if _, err := Open(t.Context(), o); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {
 					t.Fatalf("error = %v, want one line with %q", err, c.want)
 				}
 			}

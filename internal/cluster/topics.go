@@ -146,11 +146,11 @@ func (c *Cluster) AutoCreate(ctx context.Context, names ...string) {
 
 // EnsureInternalTopic returns one of the broker's own topics, creating it if
 // need be. The ceilings on what clients create do not hold it back.
-func (c *Cluster) EnsureInternalTopic(ctx context.Context, name string, partitions int32, overrides map[string]string) (*Topic, error) {
+func (c *Cluster) EnsureInternalTopic(ctx context.Context, name string, partitions int32, replicas int16, overrides map[string]string) (*Topic, error) {
 	if t := c.Image().Topic(name); t != nil {
 		return t, nil
 	}
-	topic := NewTopic{Name: name, Partitions: partitions, ReplicationFactor: 1, Configs: map[string]*string{}, exempt: true}
+	topic := NewTopic{Name: name, Partitions: partitions, ReplicationFactor: replicas, Configs: map[string]*string{}, exempt: true}
 	for key, value := range overrides {
 		topic.Configs[key] = &value
 	}

@@ -58,16 +58,16 @@ type Server struct {
 }
 
 // Start returns once the broker serves clients. An error is one line for the operator.
-func Start(o Options) (*Server, error) {
+func Start(ctx context.Context, o Options) (*Server, error) {
 	s := &Server{}
-	if err := s.start(o); err != nil {
+	if err := s.start(ctx, o); err != nil {
 		_ = s.Stop() // the first failure is the one to report
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Server) start(o Options) error {
+func (s *Server) start(ctx context.Context, o Options) error {
 	settings, err := config.Parse(o.Settings)
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (s *Server) start(o Options) error {
 	s.AdminAddr = adminServer.Addr()
 	s.onStop(adminServer.Close)
 
-	core, err := s.openCore(o, settings)
+	core, err := s.openCore(ctx, o, settings)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (s *Server) start(o Options) error {
 	return nil
 }
 
-func (s *Server) openCore(o Options, settings *config.Broker) (*broker.Broker, error) {
+func (s *Server) openCore(ctx context.Context, o Options, settings *config.Broker) (*broker.Broker, error) {
 	advertised, err := advertisedAddress(settings.AdvertisedListener, o.KafkaListen, s.KafkaAddr)
 	if err != nil {
 		return nil, err
@@ -144,7 +144,7 @@ func (s *Server) openCore(o Options, settings *config.Broker) (*broker.Broker, e
 	}
 	s.onStop(dir.Close)
 	self := cluster.Broker{ID: settings.NodeID, Host: advertised.Host, Port: advertised.Port, NativeHost: native.Host, NativePort: native.Port}
-	core, err := broker.Open(broker.Options{Dir: dir, Settings: settings, Self: self, Logger: o.Logger})
+	core, err := broker.Open(ctx, broker.Options{Dir: dir, Settings: settings, Self: self, Logger: o.Logger})
 	if err != nil {
 		return nil, err
 	}
