@@ -11,6 +11,17 @@ func (im *Image) apply(r record) {
 	switch {
 	case r.BrokerStarted != nil:
 		im.startBroker(r.BrokerStarted)
+	case r.BrokerChanged != nil:
+		if b := im.brokerOf(r.BrokerChanged); b != nil {
+			im.putBroker(r.BrokerChanged.givenTo(*b))
+		}
+	case r.BrokerRemoved != nil:
+		if b := im.brokerOf(r.BrokerRemoved); b != nil {
+			im.Brokers = im.brokersWithout(b.ID)
+			im.replaceBrokerSettings(b.ID, nil)
+		}
+	case r.LastBrokerEpoch != nil:
+		im.lastBrokerEpoch = max(im.lastBrokerEpoch, *r.LastBrokerEpoch)
 	case r.TopicCreated != nil:
 		if t := r.TopicCreated; im.Topic(t.Name) == nil {
 			im.put(&Topic{
@@ -22,6 +33,8 @@ func (im *Image) apply(r record) {
 		im.remove(*r.TopicDeleted)
 	case r.PartitionsAdded != nil:
 		im.addPartitions(r.PartitionsAdded)
+	case r.PartitionsChanged != nil:
+		im.changePartitions(r.PartitionsChanged)
 	case r.SettingsReplaced != nil:
 		im.replaceSettings(r.SettingsReplaced)
 	case r.ProducerIDsReserved != nil:
@@ -33,13 +46,11 @@ func (im *Image) apply(r record) {
 // one that comes from another cluster changes nothing.
 func (im *Image) startBroker(r *brokerRecord) {
 	im.ClusterID = cmp.Or(im.ClusterID, r.ClusterID)
-	if r.ClusterID != im.ClusterID {
+	if r.ClusterID != im.ClusterID || r.Epoch != 0 && r.Epoch <= im.lastBrokerEpoch {
 		return
 	}
-	brokers := slices.DeleteFunc(slices.Clone(im.Brokers), func(b Broker) bool { return b.ID == r.ID })
-	brokers = append(brokers, Broker{ID: r.ID, Host: r.Host, Port: r.Port, Rack: r.Rack, NativeHost: r.NativeHost, NativePort: r.NativePort})
-	slices.SortFunc(brokers, func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
-	im.Brokers = brokers
+	im.lastBrokerEpoch = r.Epoch
+	im.putBroker(r.broker())
 
 	// The broker may have lost an unsynced tail. A new epoch lets consumers see where the log diverged.
 	ledByIt := func(p Partition) bool { return p.Leader == r.ID }
@@ -49,22 +60,63 @@ func (im *Image) startBroker(r *brokerRecord) {
 		}
 		next := *t
 		next.Partitions = slices.Clone(t.Partitions)
-		for i, p := range next.Partitions {
-			if ledByIt(p) {
-				next.Partitions[i].LeaderEpoch++
+		for i := range next.Partitions {
+			if p := &next.Partitions[i]; p.Leader == r.ID {
+				p.LeaderEpoch++
+				p.PartitionEpoch++
 			}
 		}
-		im.put(&next)
+		im.file(&next)
 	}
+}
+
+// brokerOf returns the broker that r is about, or nil if it has registered again or gone since.
+func (im *Image) brokerOf(r *brokerChangeRecord) *Broker {
+	if b := im.Broker(r.ID); b != nil && b.Epoch == r.Epoch {
+		return b
+	}
+	return nil
+}
+
+func (im *Image) brokersWithout(id int32) []Broker {
+	return slices.DeleteFunc(slices.Clone(im.Brokers), func(b Broker) bool { return b.ID == id })
+}
+
+func (im *Image) putBroker(b Broker) {
+	im.Brokers = append(im.brokersWithout(b.ID), b)
+	slices.SortFunc(im.Brokers, func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+func (im *Image) changePartitions(r *changeRecord) {
+	t := im.TopicByID(r.Topic)
+	if t == nil {
+		return
+	}
+	next := *t
+	next.Partitions = slices.Clone(t.Partitions)
+	for _, change := range r.Changes {
+		for _, i := range change.Partitions {
+			if !t.has(i) || change.PartitionEpoch <= t.Partitions[i].PartitionEpoch {
+				continue
+			}
+			if was := t.Partitions[i].Replicas; !slices.Equal(was, change.Replicas) {
+				im.count(was, -1)
+				im.count(change.Replicas, 1)
+			}
+			next.Partitions[i] = Partition(change.partitionState)
+		}
+	}
+	im.file(&next)
 }
 
 // records returns the records that build im from nothing, in a fixed order.
 // Brokers come first, so that starting them raises no leader epoch.
 func (im *Image) records() []record {
 	var records []record
-	for _, b := range im.Brokers {
+	for _, b := range slices.SortedFunc(slices.Values(im.Brokers), func(a, b Broker) int { return cmp.Compare(a.Epoch, b.Epoch) }) {
 		records = append(records, brokerStarted(im.ClusterID, b))
 	}
+	records = append(records, record{LastBrokerEpoch: &im.lastBrokerEpoch})
 	records = append(records, im.settingsRecords()...)
 	for _, t := range im.SortedTopics() {
 		records = append(records, topicCreated(t))

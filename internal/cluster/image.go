@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -46,6 +47,10 @@ type Topic struct {
 	Overrides  map[string]string
 	Config     *config.Topic // Overrides on top of this broker's defaults
 	Partitions []Partition
+}
+
+func (t *Topic) has(partition int32) bool {
+	return partition >= 0 && int(partition) < len(t.Partitions)
 }
 
 // NoLeader is the Leader of a partition that has none.
@@ -124,9 +129,15 @@ type Image struct {
 	brokerOverrides map[int32]map[string]string
 
 	usage usage
+	load  map[int32]load // by broker id
+	// lastBrokerEpoch is the highest that any broker has had.
+	lastBrokerEpoch int64
 	// nextProducerID is above every producer id that may have been handed out.
 	nextProducerID int64
 }
+
+// load is how many replicas a broker holds, and for how many of them it is the preferred leader.
+type load struct{ replicas, leaders int }
 
 // usage is what topics and the settings of groups cost in memory, in the terms that have ceilings.
 type usage struct {
@@ -190,18 +201,43 @@ func (im *Image) draft() *Image {
 	next.byID.disown()
 	next.byFoldedName.disown()
 	next.groups.disown()
+	next.load = maps.Clone(im.load)
 	return &next
 }
 
 // put adds t to a draft, in place of any topic with its id.
 func (im *Image) put(t *Topic) {
 	im.remove(t.ID)
+	im.file(t)
+	im.usage = im.usage.plus(t.usage())
+	for i := range t.Partitions {
+		im.count(t.Partitions[i].Replicas, 1)
+	}
+}
+
+// file is put for a caller that keeps usage and load right itself.
+func (im *Image) file(t *Topic) {
 	im.byName.set(t.Name, t)
 	im.byID.set(t.ID, t)
 	if canCollide(t.Name) {
 		im.byFoldedName.set(foldName(t.Name), t)
 	}
-	im.usage = im.usage.plus(t.usage())
+}
+
+// count adds one partition to the load of its brokers, or with a sign of -1 takes it away.
+func (im *Image) count(replicas []int32, sign int) {
+	if im.load == nil {
+		im.load = make(map[int32]load)
+	}
+	for i, id := range replicas {
+		l := im.load[id]
+		if l.replicas += sign; i == 0 {
+			l.leaders += sign
+		}
+		if im.load[id] = l; l.replicas == 0 {
+			delete(im.load, id)
+		}
+	}
 }
 
 // remove takes a topic out of a draft, if it is there.
@@ -216,6 +252,9 @@ func (im *Image) remove(id TopicID) {
 		im.byFoldedName.delete(foldName(t.Name))
 	}
 	im.usage = im.usage.minus(t.usage())
+	for i := range t.Partitions {
+		im.count(t.Partitions[i].Replicas, -1)
+	}
 }
 
 // Kafka's metric names turn dots into underscores, so it refuses two topics that differ only in those.

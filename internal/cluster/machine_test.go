@@ -16,7 +16,8 @@ import (
 
 // Data directories hold this text for ever. It may grow, but never change.
 const storedRecords = `[` +
-	`{"broker_started":{"cluster_id":"c","id":1,"host":"h","port":9092,"rack":"r"}},` +
+	`{"broker_started":{"cluster_id":"c","id":1,"host":"h","port":9092,"rack":"r",` +
+	`"cluster_address":"h:9094","directory_id":"d","incarnation":5,"epoch":7,"fenced":true,"starting":true}},` +
 	`{"topic_created":{"name":"a","id":"AQAAAAAAAAAAAAAAAAAAAA","overrides":{"retention.ms":"5"},"partitions":[` +
 	`{"count":2,"leader":1,"leader_epoch":3,"replicas":[1,2],"isr":[1]},` +
 	`{"count":1,"leader":2,"leader_epoch":0,"replicas":[2],"isr":[2]}]}},` +
@@ -26,16 +27,25 @@ const storedRecords = `[` +
 	`{"count":1,"leader":2,"leader_epoch":0,"replicas":[2],"isr":[2]}]}},` +
 	`{"settings_replaced":{"topic_id":"AQAAAAAAAAAAAAAAAAAAAA"}},` +
 	`{"settings_replaced":{"broker_id":-1,"overrides":{"log.retention.ms":"6"}}},` +
-	`{"settings_replaced":{"group_id":"g","overrides":{"consumer.session.timeout.ms":"50000"}}}]`
+	`{"settings_replaced":{"group_id":"g","overrides":{"consumer.session.timeout.ms":"50000"}}},` +
+	`{"broker_changed":{"id":1,"epoch":7,"stopping":true}},` +
+	`{"broker_removed":{"id":4,"epoch":6}},` +
+	`{"last_broker_epoch":8},` +
+	`{"partitions_changed":{"topic_id":"AwAAAAAAAAAAAAAAAAAAAA","changes":[{"partitions":[0,2],` +
+	`"leader":-1,"leader_epoch":4,"partition_epoch":9,"last_leader":1,"replicas":[3,2,1],` +
+	`"eligible":[1],"last_known_eligible":[2],"wiped":[3],"adding":[3],"removing":[1]}]}}]`
 
 func TestStoredFormatIsStable(t *testing.T) {
 	first := Partition{Leader: 1, LeaderEpoch: 3, Replicas: []int32{1, 2}, ISR: []int32{1}}
 	topic := &Topic{
 		Name: "a", ID: TopicID{1}, Overrides: map[string]string{"retention.ms": "5"},
-		Partitions: []Partition{first, first, newPartition([]int32{2})},
+		Partitions: []Partition{first, first, inSyncOn(2)},
 	}
 	records := []record{
-		brokerStarted("c", Broker{ID: 1, Host: "h", Port: 9092, Rack: "r"}),
+		brokerStarted("c", Broker{
+			ID: 1, Host: "h", Port: 9092, Rack: "r",
+			ClusterAddr: "h:9094", DirectoryID: "d", Incarnation: 5, Epoch: 7, Fenced: true, Starting: true,
+		}),
 		topicCreated(topic),
 		{TopicDeleted: &storedID{2}},
 		{ProducerIDsReserved: new(int64(1000))},
@@ -43,10 +53,18 @@ func TestStoredFormatIsStable(t *testing.T) {
 		{SettingsReplaced: &settingsRecord{Topic: &storedID{1}}},
 		{SettingsReplaced: &settingsRecord{Broker: new(int32(everyBroker)), Overrides: map[string]string{"log.retention.ms": "6"}}},
 		{SettingsReplaced: &settingsRecord{Group: new("g"), Overrides: map[string]string{"consumer.session.timeout.ms": "50000"}}},
+		{BrokerChanged: &brokerChangeRecord{1, brokerState{Epoch: 7, Stopping: true}}},
+		{BrokerRemoved: &brokerChangeRecord{4, brokerState{Epoch: 6}}},
+		{LastBrokerEpoch: new(int64(8))},
 	}
+	offline := &Partition{
+		Leader: NoLeader, LeaderEpoch: 4, PartitionEpoch: 9, LastLeader: 1, Replicas: []int32{3, 2, 1},
+		Eligible: []int32{1}, LastKnownEligible: []int32{2}, Wiped: []int32{3}, Adding: []int32{3}, Removing: []int32{1},
+	}
+	records = append(records, partitionsChanged(TopicID{3}, map[int32]*Partition{0: offline, 2: offline})...)
 	sealed, _, err := encodeRecords(records, math.MaxInt)
 	must(t, err)
-	if head, text := hex.EncodeToString(sealed[:5]), string(sealed[5:]); head != "778ec2c301" || text != storedRecords {
+	if head, text := hex.EncodeToString(sealed[:5]), string(sealed[5:]); head != "54198c7501" || text != storedRecords {
 		t.Errorf("stored as %s %s", head, text)
 	}
 	decoded, err := decodeRecords(sealed)
@@ -75,7 +93,7 @@ func TestMachineStopsAtAnEntryFromANewerBroker(t *testing.T) {
 func TestStartingABrokerRaisesOnlyTheEpochsThatItLeads(t *testing.T) {
 	m := newMachine(settingsOf(t), 1)
 	m.Apply(&raft.Log{Data: seal([]byte(storedRecords))})
-	m.draft.apply(brokerStarted("c", Broker{ID: 2}))
+	m.draft.apply(brokerStarted("c", Broker{ID: 2, Epoch: 9}))
 	if p := m.draft.Topic("a").Partitions; p[0].LeaderEpoch != 3 || p[2].LeaderEpoch != 1 {
 		t.Errorf("partitions = %+v", p)
 	}

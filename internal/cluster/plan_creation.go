@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/penstock-broker/penstock/internal/config"
@@ -115,7 +114,7 @@ func planTopic(im *Image, n *NewTopic) (*Topic, error) {
 	if len(n.Assignments) > 0 {
 		t.Partitions, err = placeByHand(im, n)
 	} else {
-		t.Partitions, err = placeInTurn(im, n)
+		t.Partitions, err = placeEvenly(im, n)
 	}
 	if err != nil {
 		return nil, err
@@ -171,7 +170,7 @@ func checkConfigs(settings *config.Broker, configs map[string]*string) (map[stri
 	return settings.CheckTopic(overrides)
 }
 
-func placeInTurn(im *Image, n *NewTopic) ([]Partition, error) {
+func placeEvenly(im *Image, n *NewTopic) ([]Partition, error) {
 	count, factor := n.partitionCount(im.Settings), int(n.ReplicationFactor)
 	if factor == UseDefault {
 		factor = int(im.Settings.ReplicationFactor)
@@ -182,24 +181,7 @@ func placeInTurn(im *Image, n *NewTopic) ([]Partition, error) {
 	case count < 1:
 		return nil, errcode.New(errcode.InvalidPartitions, "the number of partitions must be positive, or -1 for the default")
 	}
-	return dealPartitions(im, count, factor)
-}
-
-// dealPartitions gives partitions to the brokers one after another.
-func dealPartitions(im *Image, count, factor int) ([]Partition, error) {
-	if factor > len(im.Brokers) {
-		return nil, errcode.New(errcode.InvalidReplicationFactor,
-			"replication factor %d needs as many brokers, and the cluster has %d", factor, len(im.Brokers))
-	}
-	partitions := make([]Partition, count)
-	for i := range partitions {
-		replicas := make([]int32, factor)
-		for j := range replicas {
-			replicas[j] = im.Brokers[(im.usage.partitions+i+j)%len(im.Brokers)].ID
-		}
-		partitions[i] = newPartition(replicas)
-	}
-	return partitions, nil
+	return placePartitions(im, nil, count, factor)
 }
 
 func placeByHand(im *Image, n *NewTopic) ([]Partition, error) {
@@ -211,29 +193,10 @@ func placeByHand(im *Image, n *NewTopic) ([]Partition, error) {
 		if a.Partition < 0 || int(a.Partition) >= len(partitions) || partitions[a.Partition].Replicas != nil {
 			return nil, errcode.New(errcode.InvalidReplicaAssignment, "assignments must name each partition from 0 to %d once", len(partitions)-1)
 		}
-		if err := checkReplicas(im, a.Partition, a.Replicas, len(n.Assignments[0].Replicas)); err != nil {
+		var err error
+		if partitions[a.Partition], err = assignedPartition(im, a.Partition, a.Replicas, len(n.Assignments[0].Replicas)); err != nil {
 			return nil, err
 		}
-		partitions[a.Partition] = newPartition(slices.Clone(a.Replicas))
 	}
 	return partitions, nil
-}
-
-func checkReplicas(im *Image, partition int32, replicas []int32, factor int) error {
-	if len(replicas) == 0 || len(replicas) != factor {
-		return errcode.New(errcode.InvalidReplicaAssignment, "every partition needs the same number of replicas, and at least one")
-	}
-	for i, id := range replicas {
-		if !slices.ContainsFunc(im.Brokers, func(b Broker) bool { return b.ID == id }) {
-			return errcode.New(errcode.InvalidReplicaAssignment, "partition %d is assigned to broker %d, which does not exist", partition, id)
-		}
-		if slices.Contains(replicas[:i], id) {
-			return errcode.New(errcode.InvalidReplicaAssignment, "partition %d is assigned to broker %d twice", partition, id)
-		}
-	}
-	return nil
-}
-
-func newPartition(replicas []int32) Partition {
-	return Partition{Leader: replicas[0], Replicas: replicas, ISR: replicas}
 }

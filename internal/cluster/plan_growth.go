@@ -39,7 +39,7 @@ func planGrowth(im *Image, growths []Growth) []decision {
 }
 
 func newPartitions(im *Image, t *Topic, g *Growth, addedByRequest int) ([]Partition, error) {
-	count, factor := int(g.Count)-len(t.Partitions), len(t.Partitions[0].Replicas)
+	count, factor := int(g.Count)-len(t.Partitions), len(t.Partitions[0].Target())
 	switch {
 	case count == 0:
 		// Kafka's wording, which scripts search for.
@@ -57,14 +57,14 @@ func newPartitions(im *Image, t *Topic, g *Growth, addedByRequest int) ([]Partit
 		return nil, err
 	}
 	if g.Replicas == nil {
-		return dealPartitions(im, count, factor)
+		return placePartitions(im, t.Partitions, count, factor)
 	}
 	added := make([]Partition, count)
 	for i, replicas := range g.Replicas {
-		if err := checkReplicas(im, int32(len(t.Partitions)+i), replicas, factor); err != nil {
+		var err error
+		if added[i], err = assignedPartition(im, int32(len(t.Partitions)+i), replicas, factor); err != nil {
 			return nil, err
 		}
-		added[i] = newPartition(slices.Clone(replicas))
 	}
 	return added, nil
 }

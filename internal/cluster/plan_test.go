@@ -16,12 +16,16 @@ import (
 func imageWith(t *testing.T, brokers int32, names ...string) *Image {
 	im := &Image{Settings: settingsOf(t)}
 	for id := range brokers {
-		im.apply(brokerStarted("c", Broker{ID: id + 1}))
+		im.apply(brokerStarted("c", Broker{ID: id + 1, Epoch: int64(id + 1)}))
 	}
 	for _, name := range names {
-		im.put(&Topic{Name: name, ID: datadir.NewID(), Config: im.Settings.Topic(nil), Partitions: []Partition{newPartition([]int32{1})}})
+		im.put(&Topic{Name: name, ID: datadir.NewID(), Config: im.Settings.Topic(nil), Partitions: []Partition{inSyncOn(1)}})
 	}
 	return im
+}
+
+func inSyncOn(replicas ...int32) Partition {
+	return Partition{Leader: replicas[0], Replicas: replicas, ISR: replicas}
 }
 
 // startedWith returns im as a broker with other settings would have it.
@@ -76,11 +80,11 @@ func TestPlanCreation(t *testing.T) {
 	}
 }
 
-func TestPartitionsAreDealtInTurn(t *testing.T) {
+func TestPlacementStartsWithTheBrokersThatLeadLeast(t *testing.T) {
 	im := startedWith(t, imageWith(t, 3, "old"), "num.partitions=3", "default.replication.factor=2")
 	got := planCreation(im, []NewTopic{topicOf("a", UseDefault)}, datadir.NewID)[0]
 	must(t, got.Err)
-	want := []Partition{newPartition([]int32{2, 3}), newPartition([]int32{3, 1}), newPartition([]int32{1, 2})}
+	want := []Partition{inSyncOn(2, 1), inSyncOn(3, 2), inSyncOn(1, 3)}
 	if !reflect.DeepEqual(got.Topic.Partitions, want) {
 		t.Errorf("partitions = %+v", got.Topic.Partitions)
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 )
 
 // A raft entry and the state in a snapshot are both a sealed JSON array of records:
@@ -24,25 +23,56 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// Record is what the Controller returns for its driver to commit.
+type Record = record
+
 // record is one decision of the controller. Exactly one field is set.
 // Applying a record again does no harm, so one of unknown fate can be resent.
 type record struct {
-	BrokerStarted       *brokerRecord   `json:"broker_started,omitempty"`
-	TopicCreated        *topicRecord    `json:"topic_created,omitempty"`
-	TopicDeleted        *storedID       `json:"topic_deleted,omitempty"`
-	PartitionsAdded     *growthRecord   `json:"partitions_added,omitempty"`
-	SettingsReplaced    *settingsRecord `json:"settings_replaced,omitempty"`
-	ProducerIDsReserved *int64          `json:"producer_ids_reserved_below,omitempty"`
+	BrokerStarted       *brokerRecord       `json:"broker_started,omitempty"`
+	BrokerChanged       *brokerChangeRecord `json:"broker_changed,omitempty"`
+	BrokerRemoved       *brokerChangeRecord `json:"broker_removed,omitempty"`
+	LastBrokerEpoch     *int64              `json:"last_broker_epoch,omitempty"`
+	TopicCreated        *topicRecord        `json:"topic_created,omitempty"`
+	TopicDeleted        *storedID           `json:"topic_deleted,omitempty"`
+	PartitionsAdded     *growthRecord       `json:"partitions_added,omitempty"`
+	PartitionsChanged   *changeRecord       `json:"partitions_changed,omitempty"`
+	SettingsReplaced    *settingsRecord     `json:"settings_replaced,omitempty"`
+	ProducerIDsReserved *int64              `json:"producer_ids_reserved_below,omitempty"`
 }
 
 type brokerRecord struct {
-	ClusterID  string `json:"cluster_id"`
-	ID         int32  `json:"id"`
-	Host       string `json:"host"`
-	Port       int32  `json:"port"`
-	Rack       string `json:"rack,omitempty"`
-	NativeHost string `json:"native_host,omitempty"`
-	NativePort int32  `json:"native_port,omitempty"`
+	ClusterID   string `json:"cluster_id"`
+	ID          int32  `json:"id"`
+	Host        string `json:"host"`
+	Port        int32  `json:"port"`
+	Rack        string `json:"rack,omitempty"`
+	NativeHost  string `json:"native_host,omitempty"`
+	NativePort  int32  `json:"native_port,omitempty"`
+	ClusterAddr string `json:"cluster_address,omitempty"`
+	DirectoryID string `json:"directory_id,omitempty"`
+	Incarnation int64  `json:"incarnation,omitempty"`
+	brokerState
+}
+
+type brokerChangeRecord struct {
+	ID int32 `json:"id"`
+	brokerState
+}
+
+// brokerState is the part of a Broker that the controller sets.
+type brokerState struct {
+	Epoch    int64 `json:"epoch"`
+	Fenced   bool  `json:"fenced,omitempty"`
+	Starting bool  `json:"starting,omitempty"`
+	Stopping bool  `json:"stopping,omitempty"`
+}
+
+func stateOf(b Broker) brokerState { return brokerState{b.Epoch, b.Fenced, b.Starting, b.Stopping} }
+
+func (s brokerState) givenTo(b Broker) Broker {
+	b.Epoch, b.Fenced, b.Starting, b.Stopping = s.Epoch, s.Fenced, s.Starting, s.Stopping
+	return b
 }
 
 type topicRecord struct {
@@ -66,17 +96,6 @@ type settingsRecord struct {
 	Overrides map[string]string `json:"overrides,omitempty"`
 }
 
-type partitionRuns []partitionRun
-
-// partitionRun stands for Count partitions in a row that are alike.
-type partitionRun struct {
-	Count       int     `json:"count"`
-	Leader      int32   `json:"leader"`
-	LeaderEpoch int32   `json:"leader_epoch"`
-	Replicas    []int32 `json:"replicas"`
-	ISR         []int32 `json:"isr"`
-}
-
 // storedID is a topic id in the base64 form that Kafka's tools print.
 type storedID TopicID
 
@@ -96,35 +115,19 @@ func (id *storedID) UnmarshalText(text []byte) error {
 func brokerStarted(clusterID string, b Broker) record {
 	return record{BrokerStarted: &brokerRecord{
 		ClusterID: clusterID, ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack, NativeHost: b.NativeHost, NativePort: b.NativePort,
+		ClusterAddr: b.ClusterAddr, DirectoryID: b.DirectoryID, Incarnation: b.Incarnation, brokerState: stateOf(b),
 	}}
+}
+
+func (r *brokerRecord) broker() Broker {
+	return r.givenTo(Broker{
+		ID: r.ID, Host: r.Host, Port: r.Port, Rack: r.Rack, NativeHost: r.NativeHost, NativePort: r.NativePort,
+		ClusterAddr: r.ClusterAddr, DirectoryID: r.DirectoryID, Incarnation: r.Incarnation,
+	})
 }
 
 func topicCreated(t *Topic) record {
 	return record{TopicCreated: &topicRecord{Name: t.Name, ID: t.ID, Overrides: t.Overrides, Partitions: runsOf(t.Partitions)}}
-}
-
-func runsOf(partitions []Partition) (runs partitionRuns) {
-	for i, p := range partitions {
-		if i == 0 || !alike(p, partitions[i-1]) {
-			runs = append(runs, partitionRun{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR})
-		}
-		runs[len(runs)-1].Count++
-	}
-	return runs
-}
-
-func alike(a, b Partition) bool {
-	return a.Leader == b.Leader && a.LeaderEpoch == b.LeaderEpoch &&
-		slices.Equal(a.Replicas, b.Replicas) && slices.Equal(a.ISR, b.ISR)
-}
-
-func (runs partitionRuns) expand() []Partition {
-	var all []Partition
-	for _, run := range runs {
-		p := Partition{Leader: run.Leader, LeaderEpoch: run.LeaderEpoch, Replicas: run.Replicas, ISR: run.ISR}
-		all = append(all, slices.Repeat([]Partition{p}, run.Count)...)
-	}
-	return all
 }
 
 // encodeRecords seals records from the front until it has about targetBytes,

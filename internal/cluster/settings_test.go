@@ -82,7 +82,7 @@ func TestGrowthKeepsTheReplicationFactorAndTheCeiling(t *testing.T) {
 	for _, p := range im.Topic("a").Partitions {
 		replicas = append(replicas, p.Replicas)
 	}
-	if want := [][]int32{{2, 3}, {3, 1}, {1, 2}, {2, 3}}; !reflect.DeepEqual(replicas, want) {
+	if want := [][]int32{{2, 3}, {3, 1}, {1, 3}, {2, 1}}; !reflect.DeepEqual(replicas, want) {
 		t.Errorf("replicas = %v", replicas)
 	}
 }
