@@ -5,6 +5,7 @@ import (
 	"net"
 	"runtime/debug"
 
+	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/zerocopy"
 )
 
@@ -40,6 +41,7 @@ type Conn struct {
 	input  input
 	output output
 	watch  watchdog
+	probe  probe.Conn
 
 	interest   interest
 	touched    bool // in the loop's touched list
@@ -52,6 +54,7 @@ type Conn struct {
 func (l *loop) adopt(fd int, peer net.Addr, open func(*Conn) Handler) {
 	c := &Conn{loop: l, fd: fd, peer: peer}
 	l.conns[fd] = c
+	c.probe.Open(&l.probe)
 	c.startWatchdog()
 	c.handler = open(c)
 	c.setInterest(interestRead)
@@ -67,6 +70,9 @@ func (c *Conn) Reactor() int { return c.loop.index }
 // Output returns the outgoing queue. Whatever a callback adds to it is sent
 // together after the callback returns.
 func (c *Conn) Output() *zerocopy.Queue { return &c.output.queue }
+
+// Probe is for the broker's own handlers, which mark their requests with it.
+func (c *Conn) Probe() *probe.Conn { return &c.probe }
 
 // Close sends what the socket takes at once of the queued output, and closes
 // the connection when the current callback returns. A cause is logged.
@@ -180,6 +186,7 @@ func (c *Conn) release() {
 		c.watch.timer.Stop()
 		c.cancelWait()
 		c.discardOutput()
+		c.probe.Close()
 		c.loop.load.Add(-1)
 		c.loop.engine.connections.Add(-1)
 	}

@@ -83,7 +83,11 @@ func (c *Conn) readRestOfFrame() {
 
 // receive reads from the socket, and returns 0 if there was nothing to read.
 func (c *Conn) receive(into []byte) int {
+	c.probe.Reading(c.fd)
 	n, err := readSocket(c.fd, into)
+	if n == 0 && len(c.input.unread) == 0 {
+		c.probe.ReadNothing()
+	}
 	switch {
 	case err == nil && n == 0:
 		c.invoke(c.endInput)
@@ -108,12 +112,14 @@ func (c *Conn) deliver(data []byte) (rest []byte) {
 	defer c.closeOnPanic()
 	c.touch()
 	c.input.delivering = true
+	c.probe.Delivering()
 	consumedBytes, frameBytes := c.handler.Receive(slices.Clip(data))
 	rest = data[consumedBytes:]
 	if frameBytes <= len(rest) {
 		frameBytes = 0
 	}
 	c.input.frameBytes = frameBytes
+	c.probe.Delivered(consumedBytes > 0, frameBytes > 0)
 	return rest
 }
 

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/penstock-broker/penstock/internal/metrics/tally"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 const (
@@ -15,7 +18,7 @@ const (
 	maxRounds = 4
 )
 
-// loop is one reactor. Only load and inbox are touched by other goroutines.
+// loop is one reactor. Only load, inbox and turns are touched by other goroutines.
 type loop struct {
 	engine  *Engine
 	index   int
@@ -23,6 +26,7 @@ type loop struct {
 	timers  timers
 	spinner spinner
 	scratch []byte
+	probe   probe.Reactor
 
 	conns     map[int]*Conn
 	listeners map[int]*listener
@@ -33,6 +37,7 @@ type loop struct {
 
 	load  atomic.Int32
 	inbox inbox
+	turns tally.Loop
 }
 
 func newLoop(engine *Engine, index int) (*loop, error) {
@@ -41,7 +46,7 @@ func newLoop(engine *Engine, index int) (*loop, error) {
 		return nil, fmt.Errorf("start a reactor: %w", err)
 	}
 	l := &loop{
-		engine: engine, index: index, poller: p,
+		engine: engine, index: index, poller: p, probe: probe.Reactor{Index: index},
 		scratch: make([]byte, scratchBytes),
 		conns:   map[int]*Conn{}, listeners: map[int]*listener{},
 	}
@@ -69,15 +74,21 @@ func (l *loop) ready(fd int) bool {
 		l.spinner.idle(l.poller)
 		return true
 	}
+	began := tally.Now()
+	l.turns.Begin(began)
+	l.probe.BeginTurn(began)
 	l.inbox.wake()
 	if c := l.conns[fd]; c != nil {
 		c.ready()
 	} else if fd == l.timers.fd {
-		l.timers.expire()
+		l.timers.expire(&l.probe)
 	} else if listener := l.listeners[fd]; listener != nil {
 		listener.accept()
 	}
 	l.settle()
+	ended := tally.Now()
+	l.probe.EndTurn(ended)
+	l.turns.End(ended)
 	l.spinner.active(l.poller)
 	return !l.stopping
 }

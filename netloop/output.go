@@ -53,7 +53,9 @@ func (c *Conn) flush() {
 	out := &c.output
 	wasCongested := c.Congested()
 	if out.queue.PendingBytes() > 0 {
+		c.probe.Sending(out.queue.PendingBytes())
 		n, err := out.queue.Drain(c.fd, turnBytes)
+		c.probe.Sent(n)
 		c.watch.movedBytes += n
 		if err != nil {
 			c.closeOnSocketError(err)

@@ -4,8 +4,11 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 // Task is a function that any goroutine can have a reactor run.
@@ -14,6 +17,8 @@ type Task struct {
 	conn   *Conn // nil for the loop's own tasks
 	run    func()
 	queued atomic.Bool
+	// postedAt is 0 unless a profiler is attached. Whoever sets queued may write it.
+	postedAt time.Duration
 }
 
 // NewTask returns a task that calls run on the connection's reactor, unless
@@ -26,6 +31,9 @@ func (c *Conn) NewTask(run func()) *Task {
 // Post is safe from any goroutine, never blocks and does not allocate.
 func (t *Task) Post() {
 	if !t.queued.Swap(true) {
+		if probe.Attached() {
+			t.postedAt = monotonicNow()
+		}
 		t.loop.inbox.add(t)
 	}
 }
@@ -100,8 +108,12 @@ func (in *inbox) runTasks() {
 
 	for i, task := range in.running {
 		in.running[i] = nil
+		postedAt := task.postedAt
+		task.postedAt = 0
 		task.queued.Store(false)
+		task.loop.probe.DueAt = postedAt
 		runFor(task.conn, task.run)
+		task.loop.probe.DueAt = 0
 	}
 }
 

@@ -6,15 +6,16 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/penstock-broker/penstock/internal/metrics/tally"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 // maxDelay keeps deadlines clear of overflow.
 const maxDelay = 100 * 365 * 24 * time.Hour
 
-var processStart = time.Now()
-
 // monotonicNow is the clock of every deadline in this package.
-func monotonicNow() time.Duration { return time.Since(processStart) }
+func monotonicNow() time.Duration { return tally.Now() }
 
 // Timer calls a function on a reactor after a delay. Use it only on that
 // reactor, and stop it when its connection closes.
@@ -83,13 +84,14 @@ func (ts *timers) arm() {
 	_ = unix.TimerfdSettime(ts.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(delay))}, nil)
 }
 
-func (ts *timers) expire() {
+func (ts *timers) expire(reactor *probe.Reactor) {
 	for now := monotonicNow(); len(ts.pending) > 0 && ts.pending[0].deadline <= now; {
 		timer := ts.pending[0]
 		timer.Stop()
+		reactor.DueAt = timer.deadline
 		runFor(timer.conn, timer.run)
 	}
-	ts.armedFor = 0
+	ts.armedFor, reactor.DueAt = 0, 0
 	ts.arm()
 }
 

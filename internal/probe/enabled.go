@@ -1,0 +1,5 @@
+//go:build !nomarkers
+
+package probe
+
+const compiledIn = true
