@@ -32,12 +32,22 @@ func (s step) round(d time.Duration) time.Duration {
 }
 
 // format gives two digits at most, as a histogram's buckets are no finer than that.
-func (s step) format(d time.Duration) string {
+func (s step) format(d time.Duration) string { return s.formatBelow(d, 100) }
+
+// formatRoughly gives one digit, for a percentile from wide buckets.
+func (s step) formatRoughly(d time.Duration) string {
+	if d < time.Duration(s) {
+		return s.format(d)
+	}
+	return "~" + s.formatBelow(d, 10)
+}
+
+func (s step) formatBelow(d, mostUnits time.Duration) string {
 	if d < time.Duration(s) {
 		return "<" + s.String()
 	}
 	unit := time.Duration(1)
-	for d/unit >= 100 {
+	for d/unit >= mostUnits {
 		unit *= 10
 	}
 	return formatExactly(d.Round(max(unit, time.Duration(s))))
@@ -102,8 +112,10 @@ func formatRate(n uint64, over time.Duration) string {
 		return absent
 	}
 	rate := float64(n) / over.Seconds()
-	if rate < 10 {
-		return strconv.FormatFloat(rate, 'g', 2, 64)
+	if rate < 0.05 {
+		return "<0.1"
+	} else if rate < 9.95 {
+		return strconv.FormatFloat(rate, 'f', 1, 64)
 	}
 	return formatCount(uint64(math.Round(rate)))
 }

@@ -26,7 +26,7 @@ type Bucket struct {
 	Count uint64        `json:"count"`
 }
 
-// Summarize takes a histogram in rising order, with its exact sum and maximum.
+// Summarize takes a histogram in rising order, with its exact sum and its maximum, or 0 if that is unknown.
 // A percentile is the middle of its bucket, or the maximum if that is lower.
 func Summarize(buckets []Bucket, sum, longest time.Duration) Latency {
 	l := Latency{Sum: sum, Max: longest}
@@ -35,12 +35,12 @@ func Summarize(buckets []Bucket, sum, longest time.Duration) Latency {
 	}
 	percentile := func(perMille uint64) time.Duration {
 		rank := (l.Count*perMille + 999) / 1000
-		if rank == l.Count {
+		if rank == l.Count && longest > 0 {
 			return longest
 		}
 		for _, b := range buckets {
-			if b.Count >= rank {
-				return min(b.middle(), longest)
+			if b.Count >= max(rank, 1) {
+				return min(b.middle(), cmp.Or(longest, b.To))
 			}
 			rank -= b.Count
 		}

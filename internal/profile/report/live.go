@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -75,6 +76,8 @@ func (l *Live) Close() {
 }
 
 func (l *Live) watch() {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	for received := range l.signals {
 		l.mu.Lock()
 		if received == unix.SIGTSTP {

@@ -36,8 +36,8 @@ type Broker struct {
 
 // Method says how far the figures can be trusted.
 type Method struct {
-	// SampleEvery is n if about one request in n was timed, so 1 without
-	// sampling. It is 0 if no probe timed any.
+	// SampleEvery is n if on average one request in n was timed, so 1 without
+	// sampling. It is 0 if the figures come from the broker's metrics, not from probes.
 	SampleEvery uint64 `json:"sample_every"`
 	// ProbeCost is the calibrated time of one probe hit. It has been taken out of every figure.
 	ProbeCost time.Duration `json:"probe_cost_ns"`
@@ -62,7 +62,8 @@ const (
 type Operation struct {
 	Protocol string `json:"protocol"`
 	Name     string `json:"operation"`
-	// Requests is how many the broker handled, timed or not. Zero means Total.Count.
+	// Requests is how many the broker handled, timed or not: an estimate
+	// under sampling. Zero means Total.Count.
 	Requests uint64 `json:"requests"`
 	// Total is the timed requests' whole time in the broker.
 	Total  Latency        `json:"total"`
@@ -93,16 +94,20 @@ type Overhead struct {
 	RecordBytes  float64 `json:"record_bytes"`
 }
 
+// AllThreads is the Index of a Reactor that stands for the whole process.
+const AllThreads = -1
+
 // Reactor is where the kernel saw one event loop's time go. A part that could
 // not be measured is nil.
 type Reactor struct {
 	Index int `json:"index"`
-	// Busy is the time spent handling events, not waiting for them. The other parts lie within it.
+	// Busy is the time spent handling events, not waiting for them. The other
+	// parts lie within it and do not overlap.
 	Busy time.Duration `json:"busy_ns"`
 	// Runnable is time off the CPU while ready to run, and Blocked time off the CPU asleep.
 	Runnable *Spent `json:"runnable"`
 	Blocked  *Spent `json:"blocked"`
-	// PageFaults and Syscalls may overlap with time off the CPU.
+	// PageFaults includes sleeping in one. Syscalls is time on the CPU only.
 	PageFaults *Spent `json:"page_faults"`
 	Syscalls   *Spent `json:"syscalls"`
 	// Calls divides Syscalls by name, if that is known.

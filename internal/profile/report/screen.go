@@ -75,7 +75,7 @@ func (v *view) kernelBrief(maxRows int) section {
 	}
 	rows := [][]string{{"The kernel's part", "busy", "of which: runnable", "blocked", "page faults", "system calls"}}
 	for _, r := range v.Reactors[:min(len(v.Reactors), maxRows)] {
-		row := []string{fmt.Sprintf("  reactor %d", r.Index), r.BusyShare}
+		row := []string{"  " + r.Name, r.BusyShare}
 		for _, part := range r.Parts {
 			row = append(row, cmp.Or(part.Share, part.Time))
 		}

@@ -95,7 +95,7 @@ func (v *view) kernelText() section {
 	}
 	rows := [][]string{{"The kernel's part", "time", "count", "longest", "share", ""}}
 	for _, r := range v.Reactors {
-		rows = append(rows, []string{fmt.Sprintf("  reactor %d, busy %s of the time", r.Index, r.BusyShare), r.Busy})
+		rows = append(rows, []string{fmt.Sprintf("  %s, busy %s", r.Name, r.BusyShare), r.Busy})
 		add := func(indent string, parts []spentView) {
 			for _, p := range parts {
 				rows = append(rows, []string{indent + p.Label, p.Time, p.Count, p.Max, p.Share, bar(p.Percent)})

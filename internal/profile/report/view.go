@@ -21,6 +21,7 @@ type view struct {
 	Slow                *slowView
 
 	single, mean step
+	rough        bool // the buckets are too wide for two digits
 	duration     time.Duration
 }
 
@@ -49,7 +50,7 @@ type stageView struct {
 }
 
 type reactorView struct {
-	Index           int
+	Name            string
 	Busy, BusyShare string
 	Parts, Calls    []spentView
 }
@@ -65,6 +66,7 @@ func newView(r *Report) *view {
 		Subject: fmt.Sprintf("process %d", r.Broker.PID),
 		Period:  formatMoment(r.Duration) + " from " + r.Start.Format("2006-01-02 15:04:05 MST"),
 		single:  stepOf(r.Method.Resolution), mean: stepOf(r.Method.MeanResolution), duration: r.Duration,
+		rough: r.Method.BucketPercent > 25,
 	}
 	if r.Broker.Host != "" {
 		v.Subject += " on " + printable(r.Broker.Host)
@@ -92,17 +94,17 @@ func newView(r *Report) *view {
 func (v *view) describeMethod(m Method) {
 	switch m.SampleEvery {
 	case 0:
-		v.Sampling = "No probe timed any request."
+		v.Sampling = "No probes: times are rough, from the metrics."
 		return
 	case 1:
 		v.Sampling = "Every request is timed."
 	default:
-		v.Sampling = fmt.Sprintf("Sampled: 1 request in %s is timed.", formatCount(m.SampleEvery))
+		v.Sampling = fmt.Sprintf("About 1 request in %s is timed.", formatCount(m.SampleEvery))
 	}
 	if m.Lost > 0 {
-		v.Sampling += fmt.Sprintf(" Timings lost: %s.", formatCount(m.Lost))
+		v.Sampling += fmt.Sprintf(" Lost: %s.", formatCount(m.Lost))
 	}
-	v.Precision = fmt.Sprintf("A probe's %s is subtracted. Resolution %s; buckets %.0f%% wide.", v.mean.format(m.ProbeCost), v.single, m.BucketPercent)
+	v.Precision = fmt.Sprintf("A probe's %s is subtracted. Resolution %s; buckets %.3g%% wide.", v.mean.format(m.ProbeCost), v.single, m.BucketPercent)
 }
 
 func (v *view) operation(op Operation) operationView {
@@ -136,7 +138,11 @@ func styled(style stageStyle, percent float64, share string) stageView {
 func (v *view) withLatency(s stageView, l Latency) stageView {
 	s.Count, s.P50, s.P99, s.P999, s.Max = formatCount(l.Count), absent, absent, absent, absent
 	if l.Count > 0 {
-		s.P50, s.P99, s.P999 = v.single.format(l.P50), v.single.format(l.P99), v.single.format(l.P999)
+		format := v.single.format
+		if v.rough {
+			format = v.single.formatRoughly
+		}
+		s.P50, s.P99, s.P999 = format(l.P50), format(l.P99), format(l.P999)
 		s.Max = v.ifKnown(l.Max)
 	}
 	return s
@@ -151,7 +157,10 @@ func (v *view) ifKnown(longest time.Duration) string {
 }
 
 func (v *view) reactor(r Reactor) reactorView {
-	out := reactorView{Index: r.Index, Busy: v.single.format(r.Busy), BusyShare: v.single.share(r.Busy, v.duration)}
+	out := reactorView{Name: fmt.Sprintf("reactor %d", r.Index), Busy: v.single.format(r.Busy), BusyShare: v.single.share(r.Busy, v.duration)}
+	if r.Index == AllThreads { // which together can be busy for longer than the profile
+		out.Name, out.BusyShare = "all threads", formatPercent(100*float64(r.Busy)/float64(max(v.duration, 1)), 1)
+	}
 	describe := func(cause Cause, label string, spent *Spent) spentView {
 		s := spentView{Class: string(cause), Label: label, Time: absent, Share: absent, Count: absent, Max: absent}
 		if spent == nil {

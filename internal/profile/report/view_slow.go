@@ -38,7 +38,7 @@ func (v *view) slow(slow Slow) *slowView {
 		s.Summary = "1 timed request took " + formatExactly(slow.Threshold) + " or more"
 	}
 	if kept := uint64(len(slow.Requests)); kept < slow.Count {
-		s.Summary += fmt.Sprintf(", of which %s were kept", formatCount(kept))
+		s.Summary += fmt.Sprintf("; the slowest %s were kept", formatCount(kept))
 	}
 	for _, request := range slow.Requests {
 		shown := v.slowRequest(request)
