@@ -29,6 +29,8 @@ type Welcome struct {
 	MaxHandles uint32
 	// IdleTimeoutMillis is how long the connection may be silent, or 0 for ever.
 	IdleTimeoutMillis uint32
+	// KafkaAddress is the HOST:PORT of the broker's Kafka port, which serves the requests that this protocol lacks.
+	KafkaAddress string
 	// Mechanisms are the SASL mechanisms of a broker that demands authentication.
 	Mechanisms []string
 }
@@ -41,6 +43,7 @@ func (m *Welcome) fields(c *coder) {
 	c.uint32(&m.MaxRequestBytes)
 	c.uint32(&m.MaxHandles)
 	c.uint32(&m.IdleTimeoutMillis)
+	c.string(&m.KafkaAddress)
 	list(c, &m.Mechanisms, (*coder).string)
 }
 

@@ -58,7 +58,8 @@ func TestDocumentedVectors(t *testing.T) {
 	topicID := [16]byte{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
 	message("Hello", OpHello, 1, &Hello{MinVersion: 1, MaxVersion: 1, ClientID: "c", PushWindowBytes: 1 << 20})
 	message("Welcome", OpHello, 1, &Welcome{
-		Version: 1, BrokerID: 1, ClusterID: "k", MaxProduceBytes: 100 << 20, MaxRequestBytes: 2 << 20, MaxHandles: 16384, IdleTimeoutMillis: 600_000,
+		KafkaAddress: "h:9",
+		Version:      1, BrokerID: 1, ClusterID: "k", MaxProduceBytes: 100 << 20, MaxRequestBytes: 2 << 20, MaxHandles: 16384, IdleTimeoutMillis: 600_000,
 	})
 	message("Ping", OpPing, 2, &Empty{})
 	message("Open", OpOpen, 3, &Open{Handle: 7, Topic: "t", Partition: 3, LeaderEpoch: -1})

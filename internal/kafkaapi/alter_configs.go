@@ -2,11 +2,14 @@ package kafkaapi
 
 // AlterConfigs, versions 0-2, replaces all the overrides of each resource.
 // IncrementalAlterConfigs, versions 0-1, changes only the settings that it names.
+// A broker's own settings are changed through that broker, which is where clients send them.
 //
 // Kafka stores a broker setting of any name, for plug-ins to read; Penstock refuses
 // one that it does not know, and any that it would refuse at start. It also keeps its internal topics compacted.
 
 import (
+	"strconv"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/internal/cluster"
@@ -24,7 +27,7 @@ func (s *Server) alterConfigs(from *caller, request *kmsg.AlterConfigsRequest) *
 		}
 	}
 	response := kmsg.NewPtrAlterConfigsResponse()
-	for i, err := range s.broker.Cluster.AlterSettings(from.ctx, alterations, request.ValidateOnly) {
+	for i, err := range s.alterSettings(from, alterations, request.ValidateOnly) {
 		response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource{
 			ResourceType: request.Resources[i].ResourceType, ResourceName: request.Resources[i].ResourceName,
 			ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err),
@@ -43,13 +46,34 @@ func (s *Server) incrementalAlterConfigs(from *caller, request *kmsg.Incremental
 		}
 	}
 	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	for i, err := range s.broker.Cluster.AlterSettings(from.ctx, alterations, request.ValidateOnly) {
+	for i, err := range s.alterSettings(from, alterations, request.ValidateOnly) {
 		response.Resources = append(response.Resources, kmsg.IncrementalAlterConfigsResponseResource{
 			ResourceType: request.Resources[i].ResourceType, ResourceName: request.Resources[i].ResourceName,
 			ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err),
 		})
 	}
 	return response
+}
+
+func (s *Server) alterSettings(from *caller, alterations []cluster.Alteration, validateOnly bool) []error {
+	errs := make([]error, len(alterations))
+	var allowed []cluster.Alteration
+	for i, a := range alterations {
+		if a.Scope == config.ScopeBroker && a.Name != "" && a.Name != strconv.Itoa(int(s.broker.Settings.NodeID)) {
+			errs[i] = errOtherBroker
+		} else {
+			allowed = append(allowed, a)
+		}
+	}
+	ctx, cancel := from.within(controllerTimeoutMillis)
+	defer cancel()
+	outcomes := s.broker.Cluster.AlterSettings(ctx, allowed, validateOnly)
+	for i := range errs {
+		if errs[i] == nil {
+			errs[i], outcomes = outcomes[0], outcomes[1:]
+		}
+	}
+	return errs
 }
 
 func resourceOf(kind kmsg.ConfigResourceType, name string) cluster.Resource {

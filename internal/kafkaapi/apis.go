@@ -27,7 +27,7 @@ type api struct {
 	// handle is nil for the requests that run on the reactor.
 	handle func(*Server, *caller, kmsg.Request) kmsg.Response
 
-	parks, wide bool
+	parks, wide, changes bool
 }
 
 // control defines a control request by its handler.
@@ -55,6 +55,13 @@ func (a api) widening() api {
 	return a
 }
 
+// changing is widening for a request that waits for the controller. Those take
+// turns among themselves, so that a lost quorum cannot hold up Metadata.
+func (a api) changing() api {
+	a.changes = true
+	return a
+}
+
 var dataAPIs = []api{
 	// Versions below 3 are advertised but refused, as in Kafka: older librdkafka
 	// compresses only if it sees version 0.
@@ -68,7 +75,14 @@ var dataAPIs = []api{
 
 func indexAPIs() []*api {
 	byKey := make([]*api, kmsg.MaxKey+1)
+	changes := admission.NewGate()
 	for _, served := range slices.Concat(dataAPIs, adminAPIs, groupAPIs, transactionAPIs) {
+		if handle := served.handle; served.changes {
+			served.handle = func(s *Server, from *caller, request kmsg.Request) kmsg.Response {
+				defer changes.Widen()()
+				return handle(s, from, request)
+			}
+		}
 		byKey[served.key] = &served
 	}
 	return byKey

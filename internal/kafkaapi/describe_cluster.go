@@ -21,9 +21,12 @@ func (s *Server) describeCluster(_ *caller, request *kmsg.DescribeClusterRequest
 		return response
 	}
 	image := s.broker.Cluster.Image()
-	response.ClusterID, response.ControllerID = image.ClusterID, image.ControllerID
+	response.ClusterID, response.ControllerID = image.ClusterID, image.LiveController(image.ControllerID)
 	for _, b := range image.Brokers {
-		listed := kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port}
+		if b.Fenced && !request.IncludeFencedBrokers {
+			continue
+		}
+		listed := kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, IsFenced: b.Fenced}
 		if b.Rack != "" {
 			listed.Rack = &b.Rack
 		}

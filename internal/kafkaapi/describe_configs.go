@@ -28,7 +28,7 @@ const (
 var (
 	errTooManyRepeats = errcode.New(errcode.InvalidRequest, "the request repeats too many resources")
 	errTooManyGroups  = errcode.New(errcode.InvalidRequest, "one request may describe at most %d groups", maxDescribedGroups)
-	errOtherBroker    = errcode.New(errcode.InvalidRequest, "a broker resource must be empty or this broker's id")
+	errOtherBroker    = errcode.New(errcode.InvalidRequest, "a broker resource must be empty or this broker's id; ask each broker about its own settings")
 )
 
 type describedConfigs = []kmsg.DescribeConfigsResponseResourceConfig

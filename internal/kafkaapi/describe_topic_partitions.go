@@ -39,7 +39,7 @@ func (s *Server) describeTopicPartitions(_ *caller, request *kmsg.DescribeTopicP
 			continue
 		}
 		end := min(first+room, len(t.Partitions))
-		described.TopicID, described.Partitions = t.ID, describePartitions(t, first, end)
+		described.TopicID, described.Partitions = t.ID, describePartitions(image, t, first, end)
 		response.Topics = append(response.Topics, described)
 		if end < len(t.Partitions) {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: int32(end)}
@@ -74,12 +74,14 @@ func pageStart(image *cluster.Image, request *kmsg.DescribeTopicPartitionsReques
 	return names[i:], first, cursor.Partition >= 0 && (found || len(request.Topics) == 0)
 }
 
-func describePartitions(t *cluster.Topic, first, end int) (described []kmsg.DescribeTopicPartitionsResponseTopicPartition) {
+func describePartitions(image *cluster.Image, t *cluster.Topic, first, end int) (described []kmsg.DescribeTopicPartitionsResponseTopicPartition) {
 	for i := first; i < end; i++ {
 		p := &t.Partitions[i]
 		described = append(described, kmsg.DescribeTopicPartitionsResponseTopicPartition{
-			Partition: int32(i), LeaderID: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR,
-			EligibleLeaderReplicas: []int32{}, LastKnownELR: []int32{}, // null would say that they are unknown
+			Partition: int32(i), LeaderID: image.LiveLeader(p), LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR,
+			OfflineReplicas: image.Offline(p.Replicas),
+			// Null would say that they are unknown.
+			EligibleLeaderReplicas: append([]int32{}, p.Eligible...), LastKnownELR: append([]int32{}, p.LastKnownEligible...),
 		})
 	}
 	return described

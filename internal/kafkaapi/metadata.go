@@ -36,8 +36,11 @@ func (s *Server) metadata(from *caller, request *kmsg.MetadataRequest) *kmsg.Met
 
 	image := s.broker.Cluster.Image()
 	response := kmsg.NewPtrMetadataResponse()
-	response.ClusterID, response.ControllerID = &image.ClusterID, image.ControllerID
+	response.ClusterID, response.ControllerID = &image.ClusterID, image.LiveController(image.ControllerID)
 	for _, b := range image.Brokers {
+		if b.Fenced {
+			continue
+		}
 		listed := kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port}
 		if b.Rack != "" {
 			listed.Rack = &b.Rack
@@ -46,14 +49,14 @@ func (s *Server) metadata(from *caller, request *kmsg.MetadataRequest) *kmsg.Met
 	}
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
 		for _, t := range image.SortedTopics() {
-			response.Topics = append(response.Topics, topicMetadata(t))
+			response.Topics = append(response.Topics, topicMetadata(image, t, request.Version))
 		}
 	}
 	for _, ref := range refs {
 		if t, err := image.Find(ref); err != nil {
 			response.Topics = append(response.Topics, missingTopicMetadata(ref, errcode.Of(err)))
 		} else {
-			response.Topics = append(response.Topics, topicMetadata(t))
+			response.Topics = append(response.Topics, topicMetadata(image, t, request.Version))
 		}
 	}
 
@@ -117,13 +120,22 @@ func (s *Server) autoCreate(ctx context.Context, refs []cluster.TopicRef) {
 	s.broker.AutoCreate(ctx, missing)
 }
 
-func topicMetadata(t *cluster.Topic) kmsg.MetadataResponseTopic {
+func topicMetadata(image *cluster.Image, t *cluster.Topic, version int16) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID, described.IsInternal = &t.Name, t.ID, cluster.IsInternal(t.Name)
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
-	for i, p := range t.Partitions {
-		described.Partitions[i] = kmsg.MetadataResponseTopicPartition{
-			Partition: int32(i), Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR,
+	for i := range t.Partitions {
+		p, listed := &t.Partitions[i], &described.Partitions[i]
+		*listed = kmsg.MetadataResponseTopicPartition{
+			Partition: int32(i), Leader: image.LiveLeader(p), LeaderEpoch: p.LeaderEpoch,
+			Replicas: p.Replicas, ISR: p.ISR, OfflineReplicas: image.Offline(p.Replicas),
+		}
+		// Clients of version 0 expect to find every replica among the brokers.
+		if version == 0 && len(listed.OfflineReplicas) > 0 {
+			listed.Replicas, listed.ISR, listed.ErrorCode = image.LiveOnly(p.Replicas), image.LiveOnly(p.ISR), int16(errcode.ReplicaNotAvailable)
+		}
+		if listed.Leader == cluster.NoLeader {
+			listed.ErrorCode = int16(errcode.LeaderNotAvailable)
 		}
 	}
 	return described

@@ -59,20 +59,25 @@ func (s *Server) welcome() *native.Welcome {
 		Version: native.Version, BrokerID: settings.NodeID, ClusterID: s.broker.Cluster.Image().ClusterID,
 		MaxProduceBytes: uint32(settings.SocketRequestMaxBytes), MaxRequestBytes: uint32(s.maxRequestBytes()), MaxHandles: maxHandles,
 		IdleTimeoutMillis: uint32(min(max(settings.ConnectionsMaxIdle.Milliseconds(), 0), math.MaxUint32)),
+		KafkaAddress:      s.kafkaAddress(),
 	}
+}
+
+func (s *Server) kafkaAddress() string {
+	self := s.broker.Self()
+	return net.JoinHostPort(self.Host, strconv.Itoa(int(self.Port)))
 }
 
 // strangerError guesses what a client that did not send the magic was looking for.
 func (s *Server) strangerError(start string) error {
 	cause := "the client did not start with the native protocol's magic"
-	switch self := s.broker.Self(); {
+	switch {
 	case start[0] == 0x16:
 		cause = "the client began a TLS handshake, and this port is plaintext"
 	case start == "GET ":
 		cause = "the client sent HTTP, which belongs on the admin port"
 	case start[0] < 0x08: // the top of a frame length below 128 MiB
-		cause = "this is the native port, and the client seems to speak Kafka's protocol, which is served at " +
-			net.JoinHostPort(self.Host, strconv.Itoa(int(self.Port)))
+		cause = "this is the native port, and the client seems to speak Kafka's protocol, which is served at " + s.kafkaAddress()
 	}
 	return errcode.New(errcode.InvalidRequest, "%s", cause)
 }

@@ -19,13 +19,15 @@ func (s *Server) metadata(from *caller, request *native.MetadataQuery) (native.M
 	}
 
 	image := s.broker.Cluster.Image()
-	answer := &native.Metadata{ControllerID: image.ControllerID}
+	answer := &native.Metadata{ControllerID: image.LiveController(image.ControllerID)}
 	for _, b := range image.Brokers {
-		answer.Brokers = append(answer.Brokers, describeBroker(b))
+		if !b.Fenced {
+			answer.Brokers = append(answer.Brokers, describeBroker(b))
+		}
 	}
 	if request.All {
 		for _, t := range image.SortedTopics() {
-			answer.Topics = append(answer.Topics, describeTopic(t))
+			answer.Topics = append(answer.Topics, describeTopic(image, t))
 		}
 		return answer, nil
 	}
@@ -33,7 +35,7 @@ func (s *Server) metadata(from *caller, request *native.MetadataQuery) (native.M
 		if t, err := findTopic(image, name); err != nil {
 			answer.Topics = append(answer.Topics, native.Topic{Name: name, Outcome: outcomeOf(err)})
 		} else {
-			answer.Topics = append(answer.Topics, describeTopic(t))
+			answer.Topics = append(answer.Topics, describeTopic(image, t))
 		}
 	}
 	return answer, nil
@@ -50,10 +52,11 @@ func describeBroker(b cluster.Broker) native.Broker {
 	return native.Broker{ID: b.ID, Host: b.NativeHost, Port: uint16(b.NativePort), Rack: b.Rack}
 }
 
-func describeTopic(t *cluster.Topic) native.Topic {
+func describeTopic(image *cluster.Image, t *cluster.Topic) native.Topic {
 	described := native.Topic{Name: t.Name, ID: t.ID, Internal: cluster.IsInternal(t.Name), Partitions: make([]native.Partition, len(t.Partitions))}
-	for i, p := range t.Partitions {
-		described.Partitions[i] = native.Partition{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, InSync: p.ISR}
+	for i := range t.Partitions {
+		p := &t.Partitions[i]
+		described.Partitions[i] = native.Partition{Leader: image.LiveLeader(p), LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, InSync: p.ISR}
 	}
 	return described
 }
@@ -69,7 +72,7 @@ func (s *Server) createTopic(from *caller, request *native.CreateTopic) (native.
 	if result.Err != nil {
 		return nil, result.Err
 	}
-	return new(describeTopic(result.Topic)), nil
+	return new(describeTopic(s.broker.Cluster.Image(), result.Topic)), nil
 }
 
 func (s *Server) deleteTopic(from *caller, request *native.DeleteTopic) (native.Message, error) {
