@@ -8,6 +8,8 @@ import (
 
 	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/tools/internal/fixture"
+	"github.com/penstock-broker/penstock/tools/internal/history"
+	"github.com/penstock-broker/penstock/tools/internal/workload"
 )
 
 // bystander is a well-behaved client with a topic of its own, which must be
@@ -17,7 +19,7 @@ type bystander struct {
 	broker   *harness.Process
 	topic    string
 	client   *kgo.Client
-	ledger   *ledger
+	history  *history.History
 	sequence int32
 }
 
@@ -26,8 +28,8 @@ func newBystander(t *testing.T, broker *harness.Process, topic string, overrides
 	t.Helper()
 	fixture.CreateTopic(t, broker, topic, 1, overrides)
 	b := &bystander{
-		t: t, broker: broker, topic: topic, ledger: newLedger(),
-		client: fixture.Client(t, broker, append(eagerOptions(topic), kgo.ConsumeTopics(topic))...),
+		t: t, broker: broker, topic: topic, history: history.New(),
+		client: fixture.Client(t, broker, append(workload.EagerOptions(topic), kgo.ConsumeTopics(topic))...),
 	}
 	b.roundTrip(1, 100)
 	return b
@@ -35,11 +37,11 @@ func newBystander(t *testing.T, broker *harness.Process, topic string, overrides
 
 // produce sends the next record through client, as a batch of its own.
 func (b *bystander) produce(client *kgo.Client, valueBytes int) error {
-	s := stamp{sequence: b.sequence}
+	s := history.Stamp{Sequence: b.sequence}
 	b.sequence++
-	r, err := client.ProduceSync(fixture.Context(b.t), s.record(valueBytes)).First()
+	r, err := client.ProduceSync(fixture.Context(b.t), workload.Record(s, valueBytes)).First()
 	if err == nil {
-		b.ledger.acknowledge(s, r.Offset)
+		b.history.Acknowledge(s, r.Offset)
 	}
 	return err
 }
@@ -52,8 +54,8 @@ func (b *bystander) roundTrip(count, valueBytes int) {
 		fixture.Must(b.t, "produce "+what, b.produce(b.client, valueBytes))
 		records, err := fixture.Poll(fixture.Context(b.t), b.client, 1)
 		fixture.Must(b.t, "fetch "+what, err)
-		if s, intact := stampOf(records[0]); len(records) != 1 || !intact || s.sequence != b.sequence-1 {
-			b.t.Fatalf("fetch %s: got %d records from %+v (intact: %t), want only sequence %d", what, len(records), s, intact, b.sequence-1)
+		if e := workload.Entries(records)[0]; len(records) != 1 || e.Altered || e.Sequence != b.sequence-1 {
+			b.t.Fatalf("fetch %s: got %d records from %v (altered: %t), want only sequence %d", what, len(records), e.Stamp, e.Altered, b.sequence-1)
 		}
 	}
 }
@@ -61,9 +63,9 @@ func (b *bystander) roundTrip(count, valueBytes int) {
 // checkLog reads the whole topic with a new client and wants what was acknowledged, and no more.
 func (b *bystander) checkLog() {
 	b.t.Helper()
-	log := fixture.ReadAll(b.t, b.broker, b.topic)
-	fixture.Must(b.t, "check the log of "+b.topic, b.ledger.check(log))
-	if len(log) != b.ledger.count() {
-		b.t.Fatalf("%s holds %d records, but %d were acknowledged", b.topic, len(log), b.ledger.count())
+	log := workload.Entries(fixture.ReadAll(b.t, b.broker, b.topic))
+	fixture.Must(b.t, "check the log of "+b.topic, b.history.Check(history.Log{All: log, Committed: log}))
+	if len(log) != b.history.Acknowledged() {
+		b.t.Fatalf("%s holds %d records, but %d were acknowledged", b.topic, len(log), b.history.Acknowledged())
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/tools/internal/fixture"
+	"github.com/penstock-broker/penstock/tools/internal/workload"
 )
 
 // harm returns what is left of a segment file, nil for nothing, and the
@@ -78,8 +79,8 @@ func testDamage(t *testing.T, b *bystander, path string, harm harm) {
 
 	// Recovery does not read synced data, so some damage waits for a reader.
 	startErr := b.broker.Restart(t.Context())
-	reader := fixture.Client(t, b.broker, append(eagerOptions(b.topic), kgo.ConsumeTopics(b.topic))...)
-	go func() { _, _ = fixture.Poll(t.Context(), reader, b.ledger.count()) }() // ends with the client
+	reader := fixture.Client(t, b.broker, append(workload.EagerOptions(b.topic), kgo.ConsumeTopics(b.topic))...)
+	go func() { _, _ = fixture.Poll(t.Context(), reader, b.history.Acknowledged()) }() // ends with the client
 	report := fmt.Sprintf("%s is damaged at byte %d:", path, positionBytes)
 	fixture.Eventually(t, "the report", func() error {
 		if strings.Contains(b.broker.Output(), report) {

@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/internal/harness/disktest"
 	"github.com/penstock-broker/penstock/tools/internal/fixture"
+	"github.com/penstock-broker/penstock/tools/internal/workload"
 )
 
 const diskBytes = 64 << 20
@@ -58,7 +59,7 @@ func TestFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
 // wants the refusal that follows to be one that clients retry.
 func (b *bystander) writeUntilRefused() {
 	b.t.Helper()
-	client := fixture.Client(b.t, b.broker, append(eagerOptions(b.topic), kgo.DisableIdempotentWrite(), kgo.RecordRetries(1))...)
+	client := fixture.Client(b.t, b.broker, append(workload.EagerOptions(b.topic), kgo.DisableIdempotentWrite(), kgo.RecordRetries(1))...)
 	defer client.Close()
 	for range diskBytes / largeValueBytes {
 		err := b.produce(client, largeValueBytes)

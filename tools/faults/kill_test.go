@@ -30,8 +30,7 @@ func killRound(t *testing.T, seed uint64) {
 	if seed%2 == 0 {
 		overrides["flush.messages"] = "1"
 	}
-	fixture.CreateTopic(t, broker, loadTopic, loadPartitions, overrides)
-	load := startLoad(t, broker, seed)
+	load := startLoad(t, broker, seed, overrides)
 
 	random := rand.New(rand.NewPCG(seed, loadProducers))
 	upTo := func(limit time.Duration) time.Duration { return time.Duration(random.Int64N(int64(limit))) }
@@ -43,15 +42,15 @@ func killRound(t *testing.T, seed uint64) {
 			life += time.Second
 		}
 		time.Sleep(life)
-		load.awaitProgress()
+		load.AwaitProgress()
 		broker.Kill()
 		if kill%2 == 1 {
 			killDuringStart(t, broker, upTo(60*time.Millisecond))
 		}
 		fixture.Must(t, "restart after kill -9", broker.Restart(t.Context()))
 	}
-	load.awaitProgress()
-	load.finish()
+	load.AwaitProgress()
+	load.Finish()
 }
 
 // killDuringStart interrupts recovery, unless it is over within limit.
@@ -66,14 +65,13 @@ func killDuringStart(t *testing.T, broker *harness.Process, limit time.Duration)
 
 func TestSigtermUnderLoadLosesNothingAndExitsZero(t *testing.T) {
 	broker := fixture.Penstock(t, harness.PenstockOptions{})
-	fixture.CreateTopic(t, broker, loadTopic, loadPartitions, map[string]string{"segment.bytes": smallSegments})
-	load := startLoad(t, broker, 1)
+	load := startLoad(t, broker, 1, map[string]string{"segment.bytes": smallSegments})
 	for range 3 {
 		fixture.Must(t, "stop", broker.Stop())
 		fixture.Must(t, "restart after SIGTERM", broker.Restart(t.Context()))
-		load.awaitProgress()
+		load.AwaitProgress()
 	}
-	load.finish()
+	load.Finish()
 }
 
 func numberFromEnvironment(t *testing.T, name string, fallback uint64) uint64 {
