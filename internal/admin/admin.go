@@ -20,10 +20,11 @@ const (
 	maxConnections = 64
 	maxHeaderBytes = 16 << 10
 	requestTimeout = 10 * time.Second
+	maxScrapes     = 8
 )
 
-// Server answers /health from the moment it starts, and /ready and /metrics
-// once the broker serves clients.
+// Server answers /health and pprof from the moment it starts, and /ready and
+// /metrics once the broker serves clients.
 type Server struct {
 	http    http.Server
 	addr    net.Addr
@@ -34,6 +35,10 @@ type Server struct {
 
 // Start listens on address and serves in the background.
 func Start(address string, logger *slog.Logger) (*Server, error) {
+	return start(address, logger, requestTimeout)
+}
+
+func start(address string, logger *slog.Logger, timeout time.Duration) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return nil, fmt.Errorf("listen on %s: %w", address, failure.Err)
@@ -46,9 +51,10 @@ func Start(address string, logger *slog.Logger) (*Server, error) {
 	routes.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, "ok") })
 	routes.HandleFunc("GET /ready", s.serveReady)
 	routes.HandleFunc("GET /metrics", s.serveMetrics)
+	routes.Handle("/debug/pprof/", profiles())
 	s.http = http.Server{
 		Handler: routes, MaxHeaderBytes: maxHeaderBytes,
-		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout,
+		ReadTimeout: timeout, WriteTimeout: timeout,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 	go func() {
@@ -65,7 +71,7 @@ func (s *Server) Addr() net.Addr { return s.addr }
 
 // Ready marks the broker as serving clients and starts serving its metrics.
 func (s *Server) Ready(metrics prometheus.Gatherer) {
-	s.metrics.Store(new(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
+	s.metrics.Store(new(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})))
 	s.ready.Store(true)
 }
 

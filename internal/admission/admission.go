@@ -5,9 +5,12 @@ package admission
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/penstock-broker/penstock/internal/metrics/tally"
 )
 
 const (
@@ -21,7 +24,11 @@ const (
 
 // Gate makes control requests take turns. Its methods block, and return a
 // release that may be called more than once.
-type Gate struct{ decoding, wideAnswers *semaphore.Weighted }
+type Gate struct {
+	decoding, wideAnswers *semaphore.Weighted
+	// wantedBytes is the requests that are being decoded, and those that wait for it.
+	wantedBytes atomic.Int64
+}
 
 // NewGate returns an open gate.
 func NewGate() *Gate {
@@ -33,7 +40,19 @@ func (g *Gate) Decode(sizeBytes int) (release func()) {
 	if sizeBytes <= unmeteredBytes {
 		return func() {}
 	}
-	return acquire(g.decoding, min(sizeBytes, MaxRequestBytes))
+	sizeBytes = min(sizeBytes, MaxRequestBytes)
+	g.wantedBytes.Add(int64(sizeBytes))
+	giveBack := acquire(g.decoding, sizeBytes)
+	return sync.OnceFunc(func() {
+		giveBack()
+		g.wantedBytes.Add(-int64(sizeBytes))
+	})
+}
+
+// Budget returns the state of the bound on decoding.
+func (g *Gate) Budget(name string) tally.Budget {
+	wantedBytes := g.wantedBytes.Load()
+	return tally.Budget{Name: name, UsedBytes: min(wantedBytes, MaxRequestBytes), LimitBytes: MaxRequestBytes, Exhausted: wantedBytes > MaxRequestBytes}
 }
 
 // Widen waits until an answer far larger than its request may be built.

@@ -1,30 +1,65 @@
 package metrics
 
 import (
+	"context"
+	"iter"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/penstock-broker/penstock/internal/cluster"
+	"github.com/penstock-broker/penstock/internal/group"
+	"github.com/penstock-broker/penstock/internal/metrics/tally"
+	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/txn"
 )
 
-// Gauges reads the broker's present state.
-type Gauges struct {
-	Connections, Topics, Partitions, OfflinePartitions func() int
+// Sources is what a scrape reads. None may wait for a reactor.
+type Sources struct {
+	Traffic     *Traffic
+	Connections func() int
+	Loops       []*tally.Loop
+	Budgets     func() []tally.Budget
+
+	Partitions func() iter.Seq[*partition.Partition]
+	Disk       func() (partition.Disk, error)
+	Syncs      *tally.Histogram
+
+	Groups       func() []group.Stats
+	Transactions func() txn.Stats
+	// HighWatermarks asks the partitions' leaders, and gives -1 where it learns nothing.
+	HighWatermarks func(context.Context, []txn.TopicPartition) []int64
+
+	NodeID       int32
+	Image        func() *cluster.Image
+	IsController func() bool
+	Replication  func() Replication
 }
 
 // NewRegistry returns every metric that the broker serves.
-func NewRegistry(traffic *Traffic, gauges Gauges) *prometheus.Registry {
+func NewRegistry(sources Sources) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		traffic,
-		gauge("penstock_connections", "Open client connections.", gauges.Connections),
-		gauge("penstock_topics", "Topics, internal ones included.", gauges.Topics),
-		gauge("penstock_partitions", "Partitions on this broker.", gauges.Partitions),
-		gauge("penstock_offline_partitions", "Partitions out of service after a storage failure.", gauges.OfflinePartitions),
+		&collector{Sources: sources},
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	return registry
 }
 
-func gauge(name, help string, read func() int) prometheus.Collector {
-	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+type collector struct {
+	Sources
+	survey survey
+}
+
+// Describe implements prometheus.Collector. It describes nothing, as describing by a scrape would call other brokers.
+func (*collector) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	c.Traffic.collect(out)
+	c.collectReactors(out)
+	c.collectStorage(out)
+	c.collectCluster(out)
+	c.collectCoordinators(out)
 }

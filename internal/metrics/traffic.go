@@ -2,10 +2,12 @@
 package metrics
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/metrics/tally"
 )
 
 // Traffic is the counters of all protocols. The zero value is ready.
@@ -31,38 +33,57 @@ func (t *Traffic) AddProtocol(name string, operations map[int]string, reactors i
 }
 
 var (
-	requestsDesc = prometheus.NewDesc("penstock_requests_total",
-		"Requests received.", []string{"protocol", "operation"}, nil)
-	producedDesc = prometheus.NewDesc("penstock_produced_bytes_total",
-		"Bytes of record batches accepted from producers.", []string{"protocol"}, nil)
-	fetchedDesc = prometheus.NewDesc("penstock_fetched_bytes_total",
-		"Bytes of record batches queued for consumers, by sendfile or by copy.", []string{"protocol", "method"}, nil)
+	requests        = counter("requests_total", "Requests received.", "protocol", "operation")
+	requestErrors   = counter("request_errors_total", "Error codes in answers, one for each partition or other part that failed.", "protocol", "operation", "error")
+	requestDuration = histogram("request_duration_seconds", "Time from reading a request to answering it, waits and long polls included.", "protocol", "operation")
+	producedBytes   = counter("produced_bytes_total", "Bytes of batches accepted from producers.", "protocol")
+	fetchedBytes    = counter("fetched_bytes_total", "Bytes of batches queued for consumers, by sendfile or by copy.", "protocol", "method")
 )
 
-// Describe implements prometheus.Collector.
-func (t *Traffic) Describe(out chan<- *prometheus.Desc) {
-	out <- requestsDesc
-	out <- producedDesc
-	out <- fetchedDesc
-}
-
-// Collect implements prometheus.Collector.
-func (t *Traffic) Collect(out chan<- prometheus.Metric) {
+func (t *Traffic) collect(out scrape) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.protocols {
-		report := func(desc *prometheus.Desc, counter func(*Counters) *atomic.Uint64, labels ...string) {
-			var total uint64
-			for i := range p.reactors {
-				total += counter(&p.reactors[i]).Load()
-			}
-			out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(total), append([]string{p.name}, labels...)...)
-		}
 		for number, name := range p.operations {
-			report(requestsDesc, func(c *Counters) *atomic.Uint64 { return &c.Requests[number] }, name)
+			p.collectOperation(out, number, name)
 		}
-		report(producedDesc, func(c *Counters) *atomic.Uint64 { return &c.ProducedBytes })
-		report(fetchedDesc, func(c *Counters) *atomic.Uint64 { return &c.SendfileBytes }, "sendfile")
-		report(fetchedDesc, func(c *Counters) *atomic.Uint64 { return &c.CopiedBytes }, "copy")
+		out.value(producedBytes, p.sum(func(c *Counters) *atomic.Uint64 { return &c.ProducedBytes }), p.name)
+		out.value(fetchedBytes, p.sum(func(c *Counters) *atomic.Uint64 { return &c.SendfileBytes }), p.name, "sendfile")
+		out.value(fetchedBytes, p.sum(func(c *Counters) *atomic.Uint64 { return &c.CopiedBytes }), p.name, "copy")
 	}
+}
+
+// collectOperation leaves out the latency and errors that there have never been, which would be most of the series.
+func (p *protocol) collectOperation(out scrape, number int, name string) {
+	out.value(requests, p.sum(func(c *Counters) *atomic.Uint64 { return &c.Requests[number] }), p.name, name)
+
+	var latency tally.Snapshot
+	var errors [maxCodes]uint64
+	for i := range p.reactors {
+		latency.Add(&p.reactors[i].Latency[number])
+		for code := range errors {
+			errors[code] += p.reactors[i].errors[number][code].Load()
+		}
+	}
+	if latency.Above(0) > 0 {
+		out.histogram(requestDuration, &latency, p.name, name)
+	}
+	// By name, since codes that have none share that of UnknownServerError.
+	byName := map[string]uint64{}
+	for code, count := range errors {
+		if count > 0 {
+			byName[cmp.Or(errcode.Code(code), errcode.UnknownServerError).String()] += count
+		}
+	}
+	for errorName, count := range byName {
+		out.value(requestErrors, float64(count), p.name, name, errorName)
+	}
+}
+
+func (p *protocol) sum(counter func(*Counters) *atomic.Uint64) float64 {
+	var total uint64
+	for i := range p.reactors {
+		total += counter(&p.reactors[i]).Load()
+	}
+	return float64(total)
 }

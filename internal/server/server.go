@@ -108,7 +108,8 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		return err
 	}
 	traffic := &metrics.Traffic{}
-	if err := engine.Serve(kafkaListener, kafkaapi.New(serving, core, traffic, engine.Reactors()).Open); err != nil {
+	kafkaEndpoint := kafkaapi.New(serving, core, traffic, engine.Reactors())
+	if err := engine.Serve(kafkaListener, kafkaEndpoint.Open); err != nil {
 		return err
 	}
 	nativeEndpoint = nativeapi.New(serving, core, traffic, engine.Reactors())
@@ -118,7 +119,7 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		}
 	}
 
-	adminServer.Ready(metrics.NewRegistry(traffic, gaugesOf(core, engine)))
+	adminServer.Ready(newMetrics(traffic, core, engine, kafkaEndpoint, nativeEndpoint))
 	s.onStop(func() error {
 		adminServer.Draining()
 		return nil
@@ -191,22 +192,6 @@ func advertisedAddress(configured *config.Address, listen string, bound net.Addr
 		}
 	}
 	return config.Address{Host: host, Port: int32(tcp.Port)}, nil
-}
-
-func gaugesOf(core *broker.Broker, engine *netloop.Engine) metrics.Gauges {
-	count := func(offlineOnly bool) (n int) {
-		for p := range core.Partitions() {
-			if !offlineOnly || p.Err() != nil {
-				n++
-			}
-		}
-		return n
-	}
-	return metrics.Gauges{
-		Connections: engine.Connections, Topics: core.TopicCount,
-		Partitions:        func() int { return count(false) },
-		OfflinePartitions: func() int { return count(true) },
-	}
 }
 
 func (s *Server) onStop(stop func() error) { s.stops = append(s.stops, stop) }

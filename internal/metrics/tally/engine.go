@@ -34,6 +34,12 @@ type Budget struct {
 	Exhausted bool
 }
 
+// NearlyFull describes a budget that refuses what does not fit, and so never quite
+// fills. It counts as exhausted within a hundredth of its limit.
+func NearlyFull(name string, usedBytes, limitBytes int64) Budget {
+	return Budget{name, usedBytes, limitBytes, usedBytes >= limitBytes-limitBytes/100}
+}
+
 // Engine is the state of a set of reactors.
 type Engine struct {
 	Loops   []*Loop
