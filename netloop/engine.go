@@ -41,6 +41,7 @@ type Engine struct {
 	loops   []*loop
 	budget  *budget
 
+	adoptions   adoptions
 	connections atomic.Int64
 	open        sync.WaitGroup // a connection counts until its offloaded work has ended too
 	running     sync.WaitGroup
@@ -76,6 +77,7 @@ func (e *Engine) Connections() int { return int(e.connections.Load()) }
 // that it owes, and stops the reactors. When ctx ends it closes the
 // connections that remain. It always waits for offloaded work.
 func (e *Engine) Shutdown(ctx context.Context) error {
+	e.adoptions.end()
 	// The first loop accepts. Once it has stopped, every connection has been
 	// posted to its loop, ahead of the call below.
 	e.loops[0].call(e.loops[0].closeListeners)

@@ -124,11 +124,7 @@ func (l *listener) admit(fd int, peer net.Addr) {
 		_ = unix.Close(fd)
 		return
 	}
-	owner := e.quietestLoop()
-	owner.load.Add(1)
-	e.connections.Add(1)
-	e.open.Add(1)
-	owner.post(func() { owner.adopt(fd, peer, l.open) })
+	e.assign(fd, peer, l.open)
 }
 
 func (e *Engine) refusal(fd int) error {

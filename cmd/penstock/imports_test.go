@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"segment", "netloop"},
 	{"internal/partition"},
 	{"internal/broker"},
-	{"internal/kafkaapi", "internal/nativeapi"},
+	{"internal/kafkaapi", "internal/nativeapi", "internal/replication"},
 	{"internal/server"},
 }
 

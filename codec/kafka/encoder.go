@@ -25,7 +25,6 @@ func (e *encoder) beginFrame(correlationID int32) {
 
 // endFrame fills in the length, counting omittedBytes that the caller will splice in.
 func (e *encoder) endFrame(omittedBytes int) []byte {
-	e.noTags()
 	frame := e.out[e.frameAt:]
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-lengthPrefixBytes+omittedBytes))
 	return e.out

@@ -3,7 +3,7 @@ package kafka
 // The versions of Fetch. Log start offsets come in 5, sessions in 7, the current
 // leader epoch in 9, racks in 11 and the last fetched epoch in 12. Topics go by
 // id from 13, and the replica id moves into a tagged field in 15. No other
-// tagged field is read, and only the diverging epoch is written.
+// tagged field is read. The hint about a new leader is written from 16.
 const (
 	FetchKey             = 1
 	FetchMinVersion      = 4
@@ -16,6 +16,8 @@ const (
 	replicaStateTag     = 1
 	divergingEpochTag   = 0
 	divergingEpochBytes = 4 + 8 + 1
+	fetchLeaderVersion  = 16
+	fetchLeaderTag      = 1
 )
 
 // FetchRequest asks for batches from some partitions. A field that the
@@ -114,6 +116,8 @@ type FetchResponse struct {
 	ErrorCode      int16
 	SessionID      int32
 	Partitions     []FetchResult
+	// Endpoints are the brokers that the partitions are redirected to.
+	Endpoints []Endpoint
 }
 
 // FetchResult is the outcome for one partition. Unknown offsets are -1.
@@ -132,7 +136,10 @@ type FetchResult struct {
 	// further than it does here: the two logs agree at most until DivergingEpoch ends.
 	Diverged       bool
 	DivergingEpoch EpochEnd
-	RecordsBytes   int
+	// Redirected tells the client to turn to CurrentLeader.
+	Redirected    bool
+	CurrentLeader Leader
+	RecordsBytes  int
 	// RecordsAt is set by AppendFrame: the records belong before this index of its result.
 	RecordsAt int
 }
@@ -168,6 +175,7 @@ func (r *FetchResponse) AppendFrame(dst []byte, correlationID int32, version int
 			e.fetchResult(&r.Partitions[i])
 			recordsBytes += r.Partitions[i].RecordsBytes
 		})
+	e.endpoints(r.Endpoints, fetchLeaderVersion)
 	return e.endFrame(recordsBytes)
 }
 
@@ -194,10 +202,20 @@ func (e *encoder) fetchResult(p *FetchResult) {
 	}
 	e.length(p.RecordsBytes) // never null, which librdkafka refuses
 	p.RecordsAt = len(e.out)
-	if p.Diverged && e.flexible {
-		e.out = append(e.out, 1, divergingEpochTag, divergingEpochBytes) // one tagged field, whose own tags follow
+	if !e.flexible {
+		return
+	}
+	tagCountAt := len(e.out)
+	e.noTags()
+	if p.Diverged {
+		e.out[tagCountAt]++
+		e.out = append(e.out, divergingEpochTag, divergingEpochBytes)
 		e.int32(p.DivergingEpoch.Epoch)
 		e.int64(p.DivergingEpoch.EndOffset)
+		e.noTags()
 	}
-	e.noTags()
+	if p.Redirected && e.version >= fetchLeaderVersion {
+		e.out[tagCountAt]++
+		e.leader(fetchLeaderTag, p.CurrentLeader)
+	}
 }

@@ -1,13 +1,17 @@
 package kafka
 
 // The versions of Produce. Responses gain the log start offset in 5 and error
-// messages in 8, and topics go by id from 13. The optional hint about a new
-// leader, from 10, is not written.
+// messages in 8, the hint about a new leader in 10, and topics go by id from 13.
 const (
 	ProduceKey             = 0
 	ProduceMinVersion      = 3
 	ProduceFlexibleVersion = 9
 	ProduceMaxVersion      = 13
+)
+
+const (
+	produceLeaderVersion = 10
+	produceLeaderTag     = 0
 )
 
 // ProduceRequest asks to append one batch to each of some partitions.
@@ -50,6 +54,8 @@ func (r *ProduceRequest) Decode(body []byte, version int16) error {
 type ProduceResponse struct {
 	Partitions     []ProduceResult
 	ThrottleMillis int32
+	// Endpoints are the brokers that the partitions are redirected to.
+	Endpoints []Endpoint
 }
 
 // ProduceResult is the outcome for one partition.
@@ -65,6 +71,9 @@ type ProduceResult struct {
 	RecordErrors        []RecordError
 	// ErrorMessage is nil on success.
 	ErrorMessage *string
+	// Redirected tells the client to turn to CurrentLeader.
+	Redirected    bool
+	CurrentLeader Leader
 }
 
 // RecordError names a record that caused its batch to be refused.
@@ -83,6 +92,7 @@ func (r *ProduceResponse) AppendFrame(dst []byte, correlationID int32, version i
 		func(i int) *Topic { return &r.Partitions[i].Topic },
 		func(i int) { e.produceResult(&r.Partitions[i]) })
 	e.int32(r.ThrottleMillis)
+	e.endpoints(r.Endpoints, produceLeaderVersion)
 	return e.endFrame(0)
 }
 
@@ -103,5 +113,10 @@ func (e *encoder) produceResult(p *ProduceResult) {
 		}
 		e.message(p.ErrorMessage)
 	}
-	e.noTags()
+	if p.Redirected && e.version >= produceLeaderVersion {
+		e.out = append(e.out, 1)
+		e.leader(produceLeaderTag, p.CurrentLeader)
+	} else {
+		e.noTags()
+	}
 }

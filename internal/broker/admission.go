@@ -64,7 +64,7 @@ func (b *Broker) admitOnce(ctx context.Context, writer Writer, writes []*Write) 
 		request.Partitions = append(request.Partitions, txn.TopicPartition{Topic: w.Partition.ID.Topic, Partition: w.Partition.ID.Index})
 	}
 	if len(writes) > 0 && (writer.Bumps || b.Cluster.Image().Settings.Transactions.VerifyPartitions) {
-		for i, err := range b.registrar.AddPartitions(ctx, request) {
+		for i, err := range b.addPartitions(ctx, request) {
 			writes[i].Err = err
 		}
 	}

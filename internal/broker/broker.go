@@ -18,6 +18,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/group"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/internal/peer"
+	"github.com/penstock-broker/penstock/internal/ratelog"
 	"github.com/penstock-broker/penstock/internal/txn"
 )
 
@@ -42,12 +43,23 @@ type Broker struct {
 	Cluster      *cluster.Cluster
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
+	Peers        *peer.Node // nil for a lone broker
 
-	self      cluster.Broker
-	store     *partition.Store
-	registrar txn.Registrar
+	self  cluster.Broker
+	store *partition.Store
 	// topics is replaced whole on each change, so reactors read it without a lock.
 	topics atomic.Pointer[topicSet]
+	// newest is the image of topics, or the one that is being applied.
+	newest atomic.Pointer[cluster.Image]
+
+	applying  sync.Mutex
+	opened    bool
+	postponed *cluster.Image
+	placed    func([]*partition.Partition)
+
+	reviewer   *reviewer
+	lives      lives
+	isrChanges isrChanges
 
 	stopUpkeep context.CancelFunc
 	upkeep     sync.WaitGroup
@@ -55,28 +67,32 @@ type Broker struct {
 
 // Open recovers the metadata and every partition.
 func Open(ctx context.Context, o Options) (*Broker, error) {
-	b := &Broker{Settings: o.Settings, self: o.Self}
+	b := &Broker{Settings: o.Settings, self: o.Self, Peers: o.Peers}
+	b.reviewer = newReviewer(b, ratelog.Wrap(o.Logger))
 	b.topics.Store(&topicSet{})
 	var err error
-	// Nothing proposes a change, and so calls apply, until Open has returned.
 	b.Cluster, err = cluster.Open(ctx, cluster.Options{
-		Dir: o.Dir, Settings: o.Settings, Self: o.Self, Logger: o.Logger, Peers: o.Peers, Voters: o.Voters, OnChange: b.apply,
+		Dir: o.Dir, Settings: o.Settings, Self: o.Self, Logger: o.Logger, Peers: o.Peers, Voters: o.Voters, OnChange: b.imageChanged,
 	})
 	if err != nil {
 		return nil, err
 	}
 	image := b.Cluster.Image()
-	b.store = partition.NewStore(o.Dir, o.Logger)
-	if err := b.store.RemoveDeleted(func(id cluster.TopicID) bool { return image.TopicByID(id) != nil }); err != nil {
-		o.Logger.Error("cannot remove the partitions of deleted topics", "cause", err)
+	b.store = partition.NewStore(partition.StoreOptions{Dir: o.Dir, NodeID: o.Self.ID, Logger: o.Logger, Attention: b.reviewer.attend})
+	if err := b.store.RemoveDeleted(func(id partition.ID) bool { return b.keeps(image, id) }); err != nil {
+		o.Logger.Error("cannot remove the partitions that were deleted or have moved", "cause", err)
 	}
-	b.Groups = b.newGroupCoordinator(o.Logger)
-	b.openTransactions(o.Logger)
-	b.apply(image)
+	b.Groups, b.Transactions = b.newGroupCoordinator(o.Logger), b.newTransactionCoordinator(o.Logger)
+	b.applyFirst(image)
 
 	ctx, b.stopUpkeep = context.WithCancel(context.Background())
 	b.upkeep.Go(func() { b.expireRegularly(ctx) })
 	b.upkeep.Go(func() { b.compactRegularly(ctx) })
+	if b.Peers != nil {
+		b.serveCalls()
+		b.upkeep.Go(func() { b.reviewer.reviewRegularly(ctx) })
+		b.upkeep.Go(func() { b.reviewer.sendProposals(ctx) })
+	}
 	return b, nil
 }
 
@@ -95,6 +111,10 @@ func (b *Broker) Close() error {
 	}
 	err := errors.Join(closing.Wait(), clusterErr)
 	b.store.Close()
+	// A log that has failed may have lost records, as in a crash.
+	if err == nil && !b.store.HadFailure() {
+		err = b.Cluster.MarkClean()
+	}
 	return err
 }
 

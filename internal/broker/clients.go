@@ -38,3 +38,6 @@ func ClientHost(peer net.Addr) string {
 	}
 	return "/localhost" // a Unix socket
 }
+
+// Registered returns a broker as the newest metadata has it, or nil.
+func (b *Broker) Registered(id int32) *cluster.Broker { return b.newest.Load().Broker(id) }

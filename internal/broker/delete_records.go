@@ -7,14 +7,18 @@ import (
 )
 
 // DeleteRecords deletes a client's partition up to offset, as
-// partition.DeleteRecords does, unless ctx has ended. It blocks.
-func (b *Broker) DeleteRecords(ctx context.Context, topic string, index int32, offset int64) (startOffset int64, err error) {
+// partition.DeleteRecords does, unless ctx has ended. It blocks. The function
+// that it returns waits for the followers, and gives the lowest start among the replicas.
+func (b *Broker) DeleteRecords(ctx context.Context, topic string, index int32, offset int64) (await func(context.Context) (int64, error), err error) {
 	p, err := b.topics.Load().byName[topic].Writable(index)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if ctx.Err() != nil {
-		return 0, errcode.New(errcode.RequestTimedOut, "the request ended before its turn came to %s", p.ID)
+		return nil, errcode.New(errcode.RequestTimedOut, "the request ended before its turn came to %s", p.ID)
 	}
-	return p.DeleteRecords(offset)
+	startOffset, err := p.DeleteRecords(offset)
+	return func(ctx context.Context) (int64, error) {
+		return p.AwaitDeleted(ctx, startOffset, func(id int32) bool { return b.newest.Load().Broker(id).Active() })
+	}, err
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
-	"github.com/penstock-broker/penstock/internal/partition"
 )
 
 func (b *Broker) newGroupCoordinator(logger *slog.Logger) *group.Coordinator {
@@ -24,7 +23,7 @@ func (b *Broker) newGroupCoordinator(logger *slog.Logger) *group.Coordinator {
 
 // GroupCoordinator returns the broker that coordinates a group. The first call
 // creates the offsets topic.
-func (b *Broker) GroupCoordinator(ctx context.Context, _ string) (cluster.Broker, error) {
+func (b *Broker) GroupCoordinator(ctx context.Context, groupID string) (cluster.Broker, error) {
 	settings := b.Settings.Groups
 	_, err := b.Cluster.EnsureInternalTopic(ctx, group.OffsetsTopic, settings.OffsetsTopicPartitions, settings.OffsetsTopicReplicas, map[string]string{
 		"cleanup.policy":   "compact",
@@ -34,7 +33,7 @@ func (b *Broker) GroupCoordinator(ctx context.Context, _ string) (cluster.Broker
 	if err != nil {
 		return cluster.Broker{}, errcode.New(errcode.CoordinatorNotAvailable, "cannot create %s: %v", group.OffsetsTopic, err)
 	}
-	return b.self, nil
+	return b.coordinatorIn(group.OffsetsTopic, groupID)
 }
 
 func (b *Broker) describeForGroups(name string) (id [16]byte, partitionCount int32) {
@@ -44,16 +43,14 @@ func (b *Broker) describeForGroups(name string) (id [16]byte, partitionCount int
 	return id, 0
 }
 
-// updateGroups tells the coordinator of changed topics, and hands it the
-// partitions of the offsets topic.
-func (b *Broker) updateGroups(old, next *topicSet, deletedNames []string, changed []*cluster.Topic) {
+// tellGroups tells the coordinator of the topics that were created, grown or deleted.
+func (b *Broker) tellGroups(deletedNames []string, changed []*cluster.Topic, old *topicSet) {
 	b.Groups.TopicsDeleted(deletedNames)
 	changedNames := slices.Clone(deletedNames)
 	for _, topic := range changed {
-		changedNames = append(changedNames, topic.Name)
+		if before := old.byID[topic.ID]; before == nil || len(before.partitions) != len(topic.Partitions) {
+			changedNames = append(changedNames, topic.Name)
+		}
 	}
 	b.Groups.TopicsChanged(changedNames)
-
-	handOver(old.byName[group.OffsetsTopic], next.byName[group.OffsetsTopic], b.Groups.Resign,
-		func(index, count int32, p *partition.Partition) { b.Groups.Lead(index, count, p) })
 }

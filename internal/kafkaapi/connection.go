@@ -174,7 +174,7 @@ func (c *connection) InputEnded() {
 
 // Closed implements netloop.Handler.
 func (c *connection) Closed() {
-	c.acks.watch.Stop()
+	c.acks.close()
 	if c.fetcher != nil {
 		c.fetcher.close()
 	}

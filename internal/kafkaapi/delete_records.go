@@ -3,6 +3,8 @@ package kafkaapi
 // DeleteRecords, versions 0-2, which differ only in their encoding.
 
 import (
+	"context"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -17,6 +19,8 @@ func (s *Server) deleteRecords(from *caller, request *kmsg.DeleteRecordsRequest)
 		}
 	}
 
+	// All are begun before any is waited for, so that the followers work side by side.
+	var waits []func(context.Context) (int64, error)
 	response := kmsg.NewPtrDeleteRecordsResponse()
 	for _, topic := range request.Topics {
 		answer := kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic}
@@ -24,17 +28,25 @@ func (s *Server) deleteRecords(from *caller, request *kmsg.DeleteRecordsRequest)
 			key := topicPartition{topic.Topic, asked.Partition}
 			if offset, unanswered := offsets[key]; unanswered {
 				delete(offsets, key)
-				startOffset, err := s.broker.DeleteRecords(from.ctx, key.topic, key.index, offset)
+				wait, err := s.broker.DeleteRecords(from.ctx, key.topic, key.index, offset)
 				if err != nil {
-					startOffset = -1
+					wait = func(context.Context) (int64, error) { return -1, err }
 				}
-				answer.Partitions = append(answer.Partitions, kmsg.DeleteRecordsResponseTopicPartition{
-					Partition: key.index, LowWatermark: startOffset, ErrorCode: int16(errcode.Of(err)),
-				})
+				waits = append(waits, wait)
+				answer.Partitions = append(answer.Partitions, kmsg.DeleteRecordsResponseTopicPartition{Partition: key.index})
 			}
 		}
 		if len(answer.Partitions) > 0 {
 			response.Topics = append(response.Topics, answer)
+		}
+	}
+
+	ctx, cancel := from.within(request.TimeoutMillis)
+	defer cancel()
+	for _, topic := range response.Topics {
+		for i := range topic.Partitions {
+			lowOffset, err := waits[0](ctx)
+			topic.Partitions[i].LowWatermark, topic.Partitions[i].ErrorCode, waits = lowOffset, int16(errcode.Of(err)), waits[1:]
 		}
 	}
 	return response

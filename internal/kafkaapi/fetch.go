@@ -1,7 +1,8 @@
 package kafkaapi
 
-// Fetch, versions 4-18. Sessions come in 7, leader epochs in 9, and topics go
-// by id from 13. A fetch with too little to send is parked, and the append that
+// Fetch, versions 4-18. Sessions come in 7, leader epochs in 9, reading from
+// a follower in 11, and topics go by id from 13. Replicas do not fetch here, but
+// on the cluster port. A fetch with too little to send is parked, and the append that
 // moves a high watermark wakes it.
 
 import (
@@ -17,7 +18,10 @@ import (
 // maxFetchBytes leaves room in a frame's 31-bit length for an oversized first batch.
 const maxFetchBytes = 1 << 30
 
-const readCommittedLevel = 1
+const (
+	readCommittedLevel  = 1
+	fromFollowerVersion = 11
+)
 
 var (
 	errNotAReplica    = errcode.New(errcode.NotLeaderOrFollower, "the client gave a replica id, and is not a replica")
@@ -105,7 +109,7 @@ func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest
 	topics := topicResolver{broker: f.server.broker, byID: byID}
 	for _, target := range f.session.targets {
 		topics.resolve(&target.topic)
-		target.partition, target.err = nil, topics.unknownID()
+		target.partition, target.err, target.topicID, target.readFrom = nil, topics.unknownID(), topics.id(), -1
 		if target.err == nil {
 			target.partition, target.err = topics.topic.Partition(target.index)
 		}
@@ -114,6 +118,9 @@ func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest
 		}
 		if request.IsolationLevel != 0 && !f.readCommitted {
 			target.partition, target.err = nil, errIsolationLevel
+		}
+		if target.partition != nil && len(request.RackID) > 0 {
+			target.readFrom = f.server.broker.NearestReplica(target.partition, request.RackID, target.offset)
 		}
 	}
 	f.attempt()
@@ -137,7 +144,7 @@ func (f *fetcher) read(mayBlock bool) bool {
 		if target.partition == nil {
 			continue
 		}
-		if target.err = target.partition.CheckLeader(max(target.leaderEpoch, -1)); target.err != nil {
+		if target.err = f.checkRole(target); target.err != nil {
 			continue
 		}
 		if target.diverged, target.err = target.partition.Divergence(target.offset, target.lastEpoch); target.err != nil {
@@ -147,7 +154,7 @@ func (f *fetcher) read(mayBlock bool) bool {
 			Offset: target.offset, MaxBytes: min(target.maxBytes, f.maxBytes-readBytes),
 			AtLeastOne: readBytes == 0, MayBlock: mayBlock, ReadCommitted: f.readCommitted,
 		}
-		if target.diverged != nil {
+		if target.diverged != nil || target.readFrom >= 0 {
 			options = partition.ReadOptions{Offset: target.partition.HighWatermark()} // the offsets alone
 		}
 		target.fetched, target.err = target.partition.Read(options)
@@ -160,6 +167,13 @@ func (f *fetcher) read(mayBlock bool) bool {
 	return true
 }
 
+func (f *fetcher) checkRole(target *fetchTarget) error {
+	if f.version >= fromFollowerVersion {
+		return target.partition.CheckReplica(max(target.leaderEpoch, -1))
+	}
+	return target.partition.CheckLeader(max(target.leaderEpoch, -1))
+}
+
 // due reports whether the records found are reason enough to answer.
 func (f *fetcher) due() bool {
 	if f.urgent || f.readBytes >= f.minBytes {
@@ -167,7 +181,7 @@ func (f *fetcher) due() bool {
 	}
 	for _, target := range f.session.targets {
 		// When a limit cut a range short, waiting would not make it longer.
-		if target.err != nil || target.diverged != nil || target.fetched.Records.More {
+		if target.err != nil || target.diverged != nil || target.readFrom >= 0 || target.fetched.Records.More {
 			return true
 		}
 	}
@@ -191,7 +205,7 @@ func (f *fetcher) answerOrPark() {
 	}
 	// An append may have come after the read and found nobody parked.
 	for _, target := range f.session.targets {
-		if target.partition.Moved(&target.fetched) {
+		if target.partition.Moved(&target.fetched) || f.checkRole(target) != nil {
 			f.wake.Post()
 			return
 		}

@@ -21,7 +21,7 @@ func (f *fetcher) sendError(code errcode.Code) {
 // file range between them.
 func (f *fetcher) sendRecords() {
 	response := &f.work.fetchResponse
-	response.SessionID, response.Partitions = f.session.id, response.Partitions[:0]
+	response.SessionID, response.Partitions, response.Endpoints = f.session.id, response.Partitions[:0], nil
 	for _, target := range f.session.targets {
 		result := f.resultOf(target)
 		if target.listed = target.noteSent(&result) || !f.incremental; target.listed {
@@ -56,11 +56,14 @@ func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
 		}
 		result.ErrorCode = int16(code)
 		result.HighWatermark, result.LastStableOffset, result.LogStartOffset = -1, -1, -1
+		if code == errcode.NotLeaderOrFollower || code == errcode.FencedLeaderEpoch {
+			result.CurrentLeader, result.Redirected = f.server.leaderHint(target.topicID, target.index, &f.work.fetchResponse.Endpoints)
+		}
 		return result
 	}
 	fetched := &target.fetched
 	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = fetched.HighWatermark, fetched.LastStableOffset, fetched.StartOffset
-	result.RecordsBytes = fetched.Records.SizeBytes
+	result.RecordsBytes, result.PreferredReadReplica = fetched.Records.SizeBytes, target.readFrom
 	if result.Diverged = target.diverged != nil; result.Diverged {
 		result.DivergingEpoch = kafka.EpochEnd(*target.diverged)
 	} else if f.readCommitted {
@@ -76,7 +79,7 @@ func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
 // noteSent remembers what the client is about to learn, and reports whether
 // any of it is news.
 func (t *fetchTarget) noteSent(result *kafka.FetchResult) bool {
-	news := result.ErrorCode != 0 || result.RecordsBytes > 0 || result.Diverged ||
+	news := result.ErrorCode != 0 || result.RecordsBytes > 0 || result.Diverged || result.PreferredReadReplica >= 0 ||
 		result.HighWatermark != t.sentHighWatermark || result.LogStartOffset != t.sentStartOffset
 	t.sentHighWatermark, t.sentStartOffset = result.HighWatermark, result.LogStartOffset
 	return news

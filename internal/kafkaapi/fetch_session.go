@@ -32,6 +32,8 @@ type fetchTarget struct {
 	// The fetch in progress.
 	partition           *partition.Partition // nil if there is none; err says why
 	err                 error
+	topicID             [16]byte
+	readFrom            int32 // a follower that the client is sent to, or -1
 	fetched             partition.Fetched
 	diverged            *partition.EpochEnd // set in place of records
 	watch               partition.Watch

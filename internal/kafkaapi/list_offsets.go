@@ -17,6 +17,8 @@ const (
 	earliestPendingUpload = -6
 )
 
+const offsetNotAvailableVersion = 5
+
 // specialTimestampSince is the version that brought each special timestamp.
 var specialTimestampSince = map[int64]int16{
 	partition.Latest: 1, partition.Earliest: 1, partition.MaxTimestamp: 7,
@@ -81,9 +83,12 @@ func (s *Server) findOffset(request *kmsg.ListOffsetsRequest, topic string, aske
 	if request.IsolationLevel == readCommittedLevel {
 		find = p.FindStableOffset
 	}
-	found, err := find(timestamp)
-	if err != nil {
+	switch found, err := find(timestamp); {
+	case err == nil:
+		return found, errcode.None
+	case errcode.Of(err) == errcode.OffsetNotAvailable && request.Version < offsetNotAvailableVersion:
+		return noOffset, errcode.LeaderNotAvailable
+	default:
 		return noOffset, errcode.Of(err)
 	}
-	return found, errcode.None
 }

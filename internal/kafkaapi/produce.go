@@ -3,7 +3,7 @@ package kafkaapi
 // Produce, versions 3-13. zstd is allowed from 7, and topics go by id from 13.
 //
 // Unlike Kafka, the broker appends a connection's next batches while earlier
-// ones wait for their sync. The answers still leave in order.
+// ones wait for their sync or their replicas. The answers still leave in order.
 
 import (
 	"errors"
@@ -18,6 +18,8 @@ import (
 const (
 	produceStorageErrorVersion = 4
 	produceZstdVersion         = 7
+
+	allReplicas = -1 // as acks
 
 	// A larger request would hold up the reactor's other connections for milliseconds.
 	maxLoopProduceBytes      = 8 << 20
@@ -36,8 +38,10 @@ func (c *connection) produce(frame []byte) progress {
 		return c.refuse(malformed(&header, err))
 	}
 	answer := c.work.newAnswer(&header, request.Acks)
+	answer.deadlineMillis = c.now() + int64(max(request.TimeoutMillis, 0))
 	options := partition.AppendOptions{
 		NowMillis: c.now(), AllowZstd: header.APIVersion >= produceZstdVersion, EpochPerTransaction: header.APIVersion >= produceBumpsVersion,
+		AllReplicas: request.Acks == allReplicas,
 	}
 	if len(frame) <= maxLoopProduceBytes && len(request.Partitions) <= maxLoopProducePartitions && c.server.appendAll(request, answer, options) {
 		return c.finishProduce(answer)
@@ -87,9 +91,10 @@ func (s *Server) appendAll(request *kafka.ProduceRequest, answer *produceAnswer,
 		if err == nil {
 			result.BaseOffset, result.LogAppendTimeMillis = appended.BaseOffset, appended.TimestampMillis
 			answer.appendedBytes += len(sent.Records)
-			answer.awaitCommit(i, p, appended.EndOffset)
+			answer.awaitCommit(i, p, &appended)
 		} else {
 			setProduceError(&result, answer.version, err)
+			s.redirectProduce(answer, &result, topics.id())
 		}
 		answer.response.Partitions = append(answer.response.Partitions, result)
 	}

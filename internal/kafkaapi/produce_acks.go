@@ -1,7 +1,10 @@
 package kafkaapi
 
 import (
+	"time"
+
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/netloop"
 )
@@ -15,6 +18,8 @@ const (
 	maxSpareResults = 64
 )
 
+var errCommitTimeout = errcode.New(errcode.RequestTimedOut, "the batch was appended, and not every in-sync replica had it within the timeout; it may be committed yet")
+
 // produceAnswer is the response to one Produce while it is being built, and
 // until its batches are committed.
 type produceAnswer struct {
@@ -24,13 +29,16 @@ type produceAnswer struct {
 	appendedBytes int
 	admissions    admissions // nil on the loop
 	uncommitted   []pendingCommit
-	next          *produceAnswer // in the ackQueue
+	// Once the deadline has passed, the answer waits for the leader's sync alone.
+	deadlineMillis int64
+	overdue        bool
+	next           *produceAnswer // in the ackQueue
 }
 
 type pendingCommit struct {
 	result    int // index into the response
 	partition *partition.Partition
-	endOffset int64
+	appended  partition.Appended
 }
 
 func (w *workspace) newAnswer(header *kafka.RequestHeader, acks int16) *produceAnswer {
@@ -56,18 +64,20 @@ func (w *workspace) recycle(answer *produceAnswer) {
 	w.spareAnswers = append(w.spareAnswers, answer)
 }
 
-func (a *produceAnswer) awaitCommit(result int, p *partition.Partition, endOffset int64) {
-	if p.HighWatermark() < endOffset {
-		a.uncommitted = append(a.uncommitted, pendingCommit{result, p, endOffset})
+func (a *produceAnswer) awaitCommit(result int, p *partition.Partition, appended *partition.Appended) {
+	if done, _ := p.Acknowledged(appended, a.acks == allReplicas); !done { // blocker meets an error again
+		a.uncommitted = append(a.uncommitted, pendingCommit{result, p, *appended})
 	}
 }
 
 // blocker returns a partition that the answer still waits for, or nil.
-func (a *produceAnswer) blocker() *partition.Partition {
+func (s *Server) blocker(a *produceAnswer) *partition.Partition {
 	for last := len(a.uncommitted) - 1; last >= 0; last-- {
-		pending := a.uncommitted[last]
-		if done, err := pending.partition.Committed(pending.endOffset); err != nil {
-			setProduceError(&a.response.Partitions[pending.result], a.version, err)
+		pending := &a.uncommitted[last]
+		if done, err := a.settled(pending); err != nil {
+			result := &a.response.Partitions[pending.result]
+			setProduceError(result, a.version, err)
+			s.redirectProduce(a, result, pending.partition.ID.TopicID)
 		} else if !done {
 			return pending.partition
 		}
@@ -75,6 +85,20 @@ func (a *produceAnswer) blocker() *partition.Partition {
 		a.uncommitted = a.uncommitted[:last]
 	}
 	return nil
+}
+
+func (a *produceAnswer) settled(pending *pendingCommit) (bool, error) {
+	p, appended := pending.partition, &pending.appended
+	if !a.overdue {
+		return p.Acknowledged(appended, a.acks == allReplicas)
+	}
+	if durable, err := p.Durable(appended); !durable {
+		return false, err
+	}
+	if done, err := p.Acknowledged(appended, a.acks == allReplicas); done || err != nil {
+		return done, err
+	}
+	return false, errCommitTimeout
 }
 
 func (a *produceAnswer) weight() int { return max(len(a.response.Partitions), 1) }
@@ -85,6 +109,10 @@ type ackQueue struct {
 	results     int
 	watch       partition.Watch // on the partition that holds up the first answer
 	wake        *netloop.Task
+	// The timer is set for timerMillis, or that is 0. It is left running when
+	// answers leave, so a steady producer seldom touches it.
+	timer       *netloop.Timer
+	timerMillis int64
 }
 
 func (q *ackQueue) waiting() bool { return q.first != nil }
@@ -98,6 +126,7 @@ func (c *connection) acknowledge(answer *produceAnswer) {
 		return
 	}
 	q.results += answer.weight()
+	c.expireBy(answer.deadlineMillis)
 	if q.waiting() {
 		q.last.next, q.last = answer, answer
 		return
@@ -114,7 +143,7 @@ func (c *connection) sendCommitted() {
 	var watched *partition.Partition
 	for q.waiting() {
 		answer := q.first
-		switch blocker := answer.blocker(); blocker {
+		switch blocker := c.server.blocker(answer); blocker {
 		case nil:
 			q.first, q.results = answer.next, q.results-answer.weight()
 			c.sendAnswer(answer)
@@ -128,6 +157,36 @@ func (c *connection) sendCommitted() {
 	}
 	q.last = nil
 	q.watch.Stop()
+}
+
+func (c *connection) expireBy(deadlineMillis int64) {
+	q := &c.acks
+	if q.timerMillis != 0 && q.timerMillis <= deadlineMillis {
+		return
+	}
+	if q.timer == nil {
+		q.timer = c.conn.NewTimer(c.expireAnswers)
+	}
+	q.timerMillis = deadlineMillis
+	q.timer.Reset(time.Until(time.UnixMilli(deadlineMillis)))
+}
+
+func (c *connection) expireAnswers() {
+	q := &c.acks
+	q.timerMillis = 0
+	nowMillis := time.Now().UnixMilli()
+	for answer := q.first; answer != nil; answer = answer.next {
+		if answer.overdue = answer.deadlineMillis <= nowMillis; !answer.overdue {
+			c.expireBy(answer.deadlineMillis)
+		}
+	}
+	c.sendCommitted()
+}
+
+func (q *ackQueue) close() {
+	if q.watch.Stop(); q.timer != nil {
+		q.timer.Stop()
+	}
 }
 
 func (c *connection) sendAnswer(answer *produceAnswer) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/internal/broker"
+	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
@@ -37,6 +38,14 @@ func (r *topicResolver) resolve(named *kafka.Topic) {
 	} else {
 		r.owned.Name = bytes.Clone(named.Name)
 	}
+}
+
+// id returns that of the last topic, or zero if it is unknown.
+func (r *topicResolver) id() (id cluster.TopicID) {
+	if r.topic != nil {
+		id = r.topic.ID
+	}
+	return id
 }
 
 // unknownID returns an error if the last topic was named by an id that no topic has.

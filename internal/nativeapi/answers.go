@@ -35,8 +35,8 @@ func (c *connection) fail(header native.Header, about *handle, err error) progre
 
 func (c *connection) failAt(header native.Header, at place, err error) progress {
 	failure := failureOf(err)
-	if topic := c.server.broker.Cluster.Image().TopicByID(at.topicID); topic != nil && at.index >= 0 && int(at.index) < len(topic.Partitions) {
-		failure.Leader, failure.LeaderEpoch = topic.Partitions[at.index].Leader, topic.Partitions[at.index].LeaderEpoch
+	if leader, epoch := c.server.broker.LeaderOf(at.topicID, at.index); leader != nil {
+		failure.Leader, failure.LeaderEpoch = leader.ID, epoch
 	}
 	c.sendScratch(native.AppendFailure(c.work.buffer, header.Opcode, header.ID, failure))
 	return handled

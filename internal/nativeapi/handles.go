@@ -63,7 +63,7 @@ func (c *connection) readable(number native.Handle) (*handle, error) {
 	if h.readErr != nil {
 		return h, h.readErr
 	}
-	return h, h.partition.Err()
+	return h, h.partition.CheckLeader(-1)
 }
 
 func (c *connection) open(request *native.Open) (native.Message, *handle, error) {
@@ -98,7 +98,7 @@ func (c *connection) open(request *native.Open) (native.Message, *handle, error)
 // behind has still found the leader, and the answer brings it up to date.
 func checkLeader(p *partition.Partition, seenEpoch int32) error {
 	if seenEpoch <= p.LeaderEpoch() {
-		return p.Err()
+		return p.CheckLeader(-1)
 	}
 	return p.CheckLeader(seenEpoch)
 }

@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxWaitingAcks stops a connection's appends from running further ahead of
-	// its answers. At 112 bytes each that is 450 KiB. A reactor keeps as many for reuse.
+	// its answers. At 144 bytes each that is 576 KiB. A reactor keeps as many for reuse.
 	maxWaitingAcks = 4096
 	// A larger batch would hold up the reactor's other connections for milliseconds.
 	maxLoopBatchBytes = 8 << 20
@@ -29,7 +29,8 @@ type waitingAck struct {
 	err       error
 	at        place
 	partition *partition.Partition
-	endOffset int64
+	appended  partition.Appended
+	all       bool          // it waits for the replicas too
 	deadline  time.Duration // since clockBase; 0 for none
 	next      *waitingAck
 }
@@ -57,7 +58,7 @@ func (c *connection) produce(header native.Header, payload []byte) progress {
 	if h == nil {
 		return c.fail(header, nil, errNotOpen)
 	}
-	options := partition.AppendOptions{NowMillis: c.now().UnixMilli(), AllowZstd: true, Pipelined: true}
+	options := partition.AppendOptions{NowMillis: c.now().UnixMilli(), AllowZstd: true, Pipelined: true, AllReplicas: request.Acks == native.AckAll}
 	var appended partition.Appended
 	if err = h.writeErr; len(request.Batch) >= batch.HeaderBytes && batch.Batch(request.Batch).Transactional() {
 		err = errTransactional
@@ -97,7 +98,7 @@ func (c *connection) acknowledge(h *handle, id uint32, request *native.Produce, 
 	}
 	answer := waitingAck{
 		ack: native.Ack{ID: id, BaseOffset: appended.BaseOffset, AppendTimeMillis: appended.TimestampMillis},
-		err: err, at: h.place, partition: h.partition, endOffset: appended.EndOffset,
+		err: err, at: h.place, partition: h.partition, appended: appended, all: request.Acks == native.AckAll,
 	}
 	if h.firstAck == nil && answer.settle() {
 		c.sendAck(&answer)
@@ -118,11 +119,10 @@ func (c *connection) acknowledge(h *handle, id uint32, request *native.Produce, 
 	c.sendSettled(h)
 }
 
-// settle reports whether the answer is known. While a partition has one replica,
-// what its leader has is what is committed, so AckLeader waits as AckAll does.
+// settle reports whether the answer is known.
 func (a *waitingAck) settle() (settled bool) {
 	if a.err == nil {
-		settled, a.err = a.partition.Committed(a.endOffset)
+		settled, a.err = a.partition.Acknowledged(&a.appended, a.all)
 	}
 	return settled || a.err != nil
 }

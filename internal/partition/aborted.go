@@ -107,9 +107,11 @@ func (x *abortedIndex) visit(fromOffset, toOffset int64, mayBlock bool, visit fu
 	return nil
 }
 
+func (x *abortedIndex) full() bool { return len(x.load().recent) >= maxRecentAborts }
+
 // makeRoom goes before an abort marker is appended. It blocks.
 func (x *abortedIndex) makeRoom() error {
-	if len(x.load().recent) < maxRecentAborts {
+	if !x.full() {
 		return nil
 	}
 	x.fileMu.Lock()
@@ -195,7 +197,7 @@ func (x *abortedIndex) replay(entry abortedEntry) {
 
 // recoverAborted completes the index after the log has been replayed.
 func (p *Partition) recoverAborted() error {
-	x := &p.state.aborted
+	x := &p.aborted
 	cause := x.reconcile()
 	if cause == nil {
 		return nil
@@ -226,7 +228,7 @@ func (p *Partition) recoverAborted() error {
 // VisitAborted yields every aborted transaction that overlaps the offsets from
 // fromOffset up to toOffset, in the order of their markers. It blocks.
 func (p *Partition) VisitAborted(fromOffset, toOffset int64, visit func(AbortedTransaction)) error {
-	err := p.withLog(func(*segment.Log) error { return p.state.aborted.visit(fromOffset, toOffset, true, visit) })
+	err := p.withLog(func(*segment.Log) error { return p.aborted.visit(fromOffset, toOffset, true, visit) })
 	if err != nil {
 		return p.storageError("read", err)
 	}
@@ -238,5 +240,5 @@ func (p *Partition) VisitAborted(fromOffset, toOffset int64, visit func(AbortedT
 // middle of the log: a reader that is told of an abort and never meets its
 // marker drops the producer's later records too. The caller holds files.
 func (p *Partition) forgetAborted(belowOffset int64) error {
-	return p.state.aborted.forget(belowOffset)
+	return p.aborted.forget(belowOffset)
 }

@@ -34,14 +34,14 @@ func (w *abortTwin) abortUntil(count int) {
 		firstOffset, open := w.open[id]
 		if !open || w.random.Int64N(2+id*id*id) > 0 {
 			if !open {
-				w.open[id] = w.endOffset()
+				w.open[id] = w.EndOffset()
 			}
 			w.put(transactionOf(id), "a")
 			continue
 		}
 		commit := w.random.IntN(8) == 0
 		if !commit {
-			w.aborted = append(w.aborted, AbortedTransaction{id, firstOffset, w.endOffset()})
+			w.aborted = append(w.aborted, AbortedTransaction{id, firstOffset, w.EndOffset()})
 		}
 		w.end(id, commit)
 		delete(w.open, id)
@@ -50,7 +50,7 @@ func (w *abortTwin) abortUntil(count int) {
 
 func (w *abortTwin) compare() {
 	w.t.Helper()
-	stableOffset := w.endOffset()
+	stableOffset := w.EndOffset()
 	for _, firstOffset := range w.open {
 		stableOffset = min(stableOffset, max(firstOffset, w.StartOffset()))
 	}
@@ -82,7 +82,7 @@ func (w *abortTwin) checkpointNow() {
 // restartAfter changes files while the partition is closed.
 func (w *abortTwin) restartAfter(change func(indexPath string) error) {
 	w.close()
-	w.must(change(w.state.aborted.path))
+	w.must(change(w.Partition.aborted.path))
 	w.compactRig.open(w.settings.Load())
 }
 
@@ -98,14 +98,14 @@ func TestAbortedTransactionsAgreeWithAPlainList(t *testing.T) {
 				case 1:
 					w.kill()
 				case 2:
-					_, err := w.DeleteRecords(w.random.Int64N(w.endOffset() + 1))
+					_, err := w.DeleteRecords(w.random.Int64N(w.EndOffset() + 1))
 					w.must(err)
 					w.Expire(w.now, time.Hour)
 				default:
 					w.restartAfter(func(string) error { return nil })
 				}
 				w.compare()
-				if count := len(w.state.aborted.load().recent); count > maxRecentAborts {
+				if count := len(w.Partition.aborted.load().recent); count > maxRecentAborts {
 					t.Fatalf("%d entries are in memory", count)
 				}
 			}
@@ -154,16 +154,16 @@ func TestADamagedAbortedIndexFailsReadsInsteadOfShowingAbortedRecords(t *testing
 func TestTheAbortedIndexShrinksWithTheLog(t *testing.T) {
 	w := newAbortTwin(t, 7)
 	w.abortUntil(4 * maxRecentAborts)
-	if size := len(w.state.snapshot()); size > 10<<10 {
+	if size := len(w.snapshot()); size > 10<<10 {
 		t.Errorf("a checkpoint takes %d bytes", size)
 	}
 	w.checkpointNow()
 	w.must(w.withLog(func(log *segment.Log) error { return log.DeleteBefore(log.EndOffset()) }))
 	w.Expire(w.now, time.Hour)
 	w.kill() // to a checkpoint that still lists them
-	info, err := os.Stat(w.state.aborted.path)
-	if w.must(err); info.Size() != abortedHeaderBytes || len(w.state.aborted.load().recent) > 0 {
-		t.Errorf("the file has %d bytes, and memory has %+v", info.Size(), w.state.aborted.load())
+	info, err := os.Stat(w.Partition.aborted.path)
+	if w.must(err); info.Size() != abortedHeaderBytes || len(w.Partition.aborted.load().recent) > 0 {
+		t.Errorf("the file has %d bytes, and memory has %+v", info.Size(), w.Partition.aborted.load())
 	}
 	w.compare()
 }
@@ -172,7 +172,7 @@ func TestTheAbortedIndexCanBeCutBack(t *testing.T) {
 	w := newAbortTwin(t, 7)
 	w.abortUntil(2 * maxRecentAborts)
 	for _, kept := range []int{2*maxRecentAborts - 3, maxRecentAborts / 2, 0} {
-		w.must(w.state.aborted.cut(w.aborted[kept].MarkerOffset))
+		w.must(w.Partition.aborted.cut(w.aborted[kept].MarkerOffset))
 		var got []AbortedTransaction
 		w.must(w.VisitAborted(0, noOffset, func(t AbortedTransaction) { got = append(got, t) }))
 		if !slices.Equal(got, w.aborted[:kept]) {

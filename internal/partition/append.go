@@ -22,14 +22,18 @@ type AppendOptions struct {
 	EpochPerTransaction bool
 	// Pipelined lets the producer have any number of batches in flight; see placePipelined.
 	Pipelined bool
+	// AllReplicas refuses the batch while too few replicas are in sync to commit it.
+	AllReplicas bool
 }
 
-// Appended says where a batch is. It may be acknowledged once Committed(EndOffset).
+// Appended says where a batch is. Durable and Committed say when it may be acknowledged.
 type Appended struct {
 	// BaseOffset is -1 for a pipelined duplicate whose place is forgotten.
 	BaseOffset, EndOffset int64
 	// TimestampMillis is the time of append if the topic uses it, or else -1.
 	TimestampMillis int64
+	// leaderEpoch is the one in which the offsets hold.
+	leaderEpoch int32
 }
 
 // Append validates a producer's batch, stamps it in place and appends it. A
@@ -37,7 +41,7 @@ type Appended struct {
 // offsets. The first batch of a transaction needs an Admission. On an error the
 // log is untouched.
 func (p *Partition) Append(data []byte, options AppendOptions) (Appended, error) {
-	if err := p.Err(); err != nil {
+	if err := p.CheckLeader(-1); err != nil {
 		return Appended{}, err
 	}
 	if !options.MayBlock && p.needsAdmission(data) {
@@ -73,15 +77,16 @@ func (p *Partition) AppendInternal(b batch.Batch) (endOffset int64, err error) {
 	if err := checkSize(len(b), settings); err != nil {
 		return 0, err
 	}
-	appended, err := p.append(b, settings, AppendOptions{NowMillis: time.Now().UnixMilli(), MayBlock: true})
+	appended, err := p.append(b, settings, AppendOptions{NowMillis: time.Now().UnixMilli(), MayBlock: true, AllReplicas: true})
 	return appended.EndOffset, err
 }
 
 func (p *Partition) append(b batch.Batch, settings *config.Topic, options AppendOptions) (Appended, error) {
 	for {
+		highWatermark := p.HighWatermark()
 		appended, err := p.tryAppend(b, settings, options)
 		if err == nil {
-			p.watchers.wake()
+			p.wakeSince(highWatermark)
 			return appended, nil
 		}
 		if !options.MayBlock || !errors.Is(err, ErrWouldBlock) {
@@ -96,13 +101,18 @@ func (p *Partition) append(b batch.Batch, settings *config.Topic, options Append
 func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, options AppendOptions) (Appended, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.Err(); err != nil {
+	if err := p.CheckLeader(-1); err != nil {
 		return Appended{}, err
 	}
-	baseOffset := p.endOffset()
+	current := p.role.Load()
+	if options.AllReplicas && current.Short() {
+		return Appended{}, p.tooFewInSync(errcode.NotEnoughReplicas, current)
+	}
+	baseOffset, leaderEpoch := p.EndOffset(), current.LeaderEpoch
 	sender := p.state.producers.lookup(b)
 	if b.ProducerID() >= 0 || b.Transactional() {
 		if earlier, repeated, err := p.checkProducer(sender, b, options); repeated || err != nil {
+			earlier.leaderEpoch = leaderEpoch
 			return earlier, err
 		}
 	}
@@ -111,7 +121,6 @@ func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, options App
 		return Appended{}, ErrWouldBlock
 	}
 
-	leaderEpoch := p.leaderEpoch.Load()
 	b.Stamp(baseOffset, leaderEpoch)
 	if err := log.Append(b); err != nil {
 		b.Stamp(0, leaderEpoch) // a retry validates it again
@@ -121,6 +130,7 @@ func (p *Partition) tryAppend(b batch.Batch, settings *config.Topic, options App
 		return Appended{}, p.storageError("write to", err)
 	}
 	appended := placeOf(b)
+	appended.leaderEpoch = leaderEpoch
 	if b.ProducerID() >= 0 {
 		p.recordProducer(sender, b, options.NowMillis)
 	}
@@ -146,7 +156,7 @@ func (p *Partition) checkProducer(sender *producer, b batch.Batch, options Appen
 			return earlier, repeated, err
 		}
 	}
-	err = sender.checkSequence(b, p.endOffset() == 0 || (options.EpochPerTransaction && b.Transactional()))
+	err = sender.checkSequence(b, p.EndOffset() == 0 || (options.EpochPerTransaction && b.Transactional()))
 	if err == nil && !b.Transactional() && p.state.transactions.isOpen(b.ProducerID()) {
 		err = errcode.New(errcode.InvalidTxnState, "producer %d has an open transaction, and the batch is not transactional", b.ProducerID())
 	}
@@ -160,7 +170,7 @@ func (p *Partition) recordProducer(sender *producer, b batch.Batch, nowMillis in
 		return
 	}
 	if entry, aborted := p.state.transactions.record(b); aborted {
-		p.state.aborted.add(entry)
+		p.aborted.add(entry)
 	}
 	if b.Control() {
 		p.voidAdmissions(b.ProducerID())
@@ -176,10 +186,8 @@ func placeOf(b batch.Batch) Appended {
 }
 
 func (p *Partition) makeRoom(b batch.Batch) error {
-	if p.log.Load() == nil {
-		if err := p.createLog(); err != nil {
-			return err
-		}
+	if err := p.ensureLog(); err != nil {
+		return err
 	}
 	return p.withLog(func(log *segment.Log) error { return log.MakeRoom(b) })
 }

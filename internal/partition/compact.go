@@ -89,7 +89,7 @@ func (p *Partition) Compact(ctx context.Context, keyMapBytes int64, now time.Tim
 	switch {
 	case err == nil:
 		p.compaction.retryDelay = 0
-	case ctx.Err() == nil && !errors.Is(err, errNoLongerCompacted) && !errors.Is(err, segment.ErrOutOfRange): // retention came first
+	case ctx.Err() == nil && !errors.Is(err, errNoLongerCompacted) && !errors.Is(err, errBeingCut) && !errors.Is(err, segment.ErrOutOfRange): // retention came first
 		p.compactionFailed(err, now.Add(time.Since(began)))
 	}
 	return partial
@@ -120,11 +120,14 @@ func (u underCleaning) Interrupted() error {
 	if !u.p.settings.Load().Compact {
 		return errNoLongerCompacted
 	}
+	if u.p.cutting() {
+		return errBeingCut
+	}
 	return cmp.Or(u.ctx.Err(), u.p.Err())
 }
 
 func (u underCleaning) Aborted(fromOffset, toOffset int64) (all []cleaner.Aborted, err error) {
-	err = u.p.state.aborted.visit(fromOffset, toOffset, true, func(t AbortedTransaction) { all = append(all, cleaner.Aborted(t)) })
+	err = u.p.aborted.visit(fromOffset, toOffset, true, func(t AbortedTransaction) { all = append(all, cleaner.Aborted(t)) })
 	return all, err
 }
 
@@ -144,7 +147,7 @@ func (u underCleaning) Commit(r *segment.Rewrite, forgetOffset int64) error {
 		return err
 	}
 	u.p.mu.Lock()
-	mark, snapshot := u.log.Mark(), u.p.state.snapshot()
+	mark, snapshot := u.log.Mark(), u.p.snapshot()
 	u.p.mu.Unlock()
 	return r.Commit(mark, snapshot)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/datadir"
+	"github.com/penstock-broker/penstock/internal/replica"
 	"github.com/penstock-broker/penstock/segment"
 )
 
@@ -44,9 +45,15 @@ func (r *compactRig) must(err error) {
 	}
 }
 
+var alone = replica.Placement{Replicas: []int32{0}, ISR: []int32{0}, MinInSync: 1}
+
+func newTestStore(t testing.TB, path string, nodeID int32) *Store {
+	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return NewStore(StoreOptions{Dir: &datadir.Dir{Path: path}, NodeID: nodeID, Logger: logger, Attention: func(*Partition) {}})
+}
+
 func (r *compactRig) open(settings *config.Topic) {
-	dir := &datadir.Dir{Path: r.path}
-	r.Partition = NewStore(dir, slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))).Open(ID{Topic: "t"}, settings, 0)
+	r.Partition = newTestStore(r.t, r.path, 0).Open(ID{Topic: "t"}, settings, alone)
 	r.must(r.Err())
 }
 

@@ -200,7 +200,7 @@ func TestFullDiskDelaysCompactionButNotDeleteRecords(t *testing.T) {
 
 	settings := *r.settings.Load()
 	settings.Delete = true
-	r.Configure(&settings, 0)
+	r.Place(&settings, alone)
 	defer disktest.Fill(t, r.path)()
 	_, err := r.DeleteRecords(3)
 	r.must(err)

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -11,7 +12,7 @@ import (
 // DeleteRecords moves the log's start up to offset, or to the high watermark for
 // Latest, and returns where it then is. That is durable on return. It blocks.
 func (p *Partition) DeleteRecords(offset int64) (startOffset int64, err error) {
-	if err := p.Err(); err != nil {
+	if err := p.CheckLeader(-1); err != nil {
 		return 0, err
 	}
 	settings, highWatermark := p.settings.Load(), p.HighWatermark()
@@ -31,10 +32,29 @@ func (p *Partition) DeleteRecords(offset int64) (startOffset int64, err error) {
 	return p.StartOffset(), nil
 }
 
+// AwaitDeleted waits until every follower that is running has deleted up to
+// offset too, and returns the lowest start among them and the leader.
+func (p *Partition) AwaitDeleted(ctx context.Context, offset int64, running func(brokerID int32) bool) (lowOffset int64, err error) {
+	err = p.await(ctx, func() (bool, error) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		lowOffset = p.StartOffset()
+		for f := range p.replica.Followers {
+			if running(f.ID) {
+				lowOffset = min(lowOffset, f.StartOffset)
+			}
+		}
+		return lowOffset >= offset, p.CheckLeader(-1)
+	})
+	return lowOffset, err
+}
+
 func (p *Partition) deleteBefore(offset int64) error {
 	p.upkeep.Lock()
 	defer p.upkeep.Unlock()
+	defer p.tailWatchers.wake()
 	return p.withLog(func(log *segment.Log) error {
+		offset := min(offset, p.HighWatermark()) // the log may have been cut meanwhile
 		// Producers and transactions cannot be recovered from deleted batches. But
 		// a full disk that refuses the checkpoint must not stop what would free it.
 		if err := p.checkpoint(log); err != nil {
@@ -46,7 +66,7 @@ func (p *Partition) deleteBefore(offset int64) error {
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.state.epochs.trim(log.StartOffset())
+		p.state.epochs.Trim(log.StartOffset())
 		p.scheduleCheckpoint()
 		return err
 	})

@@ -108,9 +108,9 @@ func (s *Store) removeLater(path string) {
 	})
 }
 
-// RemoveDeleted finishes deletions that a stop interrupted: it removes this
-// cluster's partitions whose topic id is no longer live. Call it before Open.
-func (s *Store) RemoveDeleted(live func(topicID [16]byte) bool) error {
+// RemoveDeleted removes this cluster's partitions that were deleted or moved
+// away while the broker was down or stopping. Call it before Open.
+func (s *Store) RemoveDeleted(kept func(ID) bool) error {
 	entries, err := os.ReadDir(s.dir.Path)
 	if err != nil {
 		return err
@@ -118,8 +118,8 @@ func (s *Store) RemoveDeleted(live func(topicID [16]byte) bool) error {
 	for _, entry := range slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !e.IsDir() }) {
 		id, isPartition := s.identify(entry.Name())
 		switch {
-		case isPartition && !live(id.TopicID):
-			s.logger.Info("removing a partition of a deleted topic", "partition", id)
+		case isPartition && !kept(id):
+			s.logger.Info("removing a partition that was deleted or has moved", "partition", id)
 			err = errors.Join(err, s.removeIfOwned(id))
 		case strings.HasPrefix(entry.Name(), deletedPrefix) && !strings.Contains(entry.Name(), "-"):
 			s.removeLater(filepath.Join(s.dir.Path, entry.Name()))

@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"context"
 	"time"
 
 	"github.com/penstock-broker/penstock/internal/config"
@@ -34,7 +33,7 @@ func (d *durability) stop() {
 	}
 }
 
-// afterAppend commits an append, or starts the sync that will. The caller holds mu.
+// afterAppend counts an append as durable, or starts the sync that makes it so. The caller holds mu.
 func (p *Partition) afterAppend(endOffset int64, settings *config.Topic) {
 	d := &p.durability
 	p.scheduleCheckpoint()
@@ -46,38 +45,50 @@ func (p *Partition) afterAppend(endOffset int64, settings *config.Topic) {
 		}
 	}
 	if !d.syncing {
-		p.commit(endOffset)
+		p.madeDurable(endOffset)
 	}
+}
+
+// madeDurable commits what waited only for this broker. The caller holds mu.
+func (p *Partition) madeDurable(endOffset int64) {
+	p.durableOffset.Store(endOffset)
+	p.replica.Advance(endOffset)
+	p.commit()
 }
 
 // sync makes one sync serve every append that came before it. Those that
 // arrive meanwhile share the next.
 func (p *Partition) sync() {
-	var syncedOffset int64
-	err := p.withLog(func(log *segment.Log) (err error) {
-		if syncedOffset, err = log.Sync(); log.SyncFailed() {
+	// The outcome is noted while files is held, so that no cut comes in between.
+	err := p.withLog(func(log *segment.Log) error {
+		began := time.Now()
+		syncedOffset, err := log.Sync()
+		if log.SyncFailed() {
 			p.goOffline(err)
+		}
+		if err == nil {
+			p.store.observeSync(began)
+			p.afterSync(syncedOffset)
 		}
 		return err
 	})
-	if err != nil {
-		if p.Err() == nil {
-			p.store.limitedLogger.Warn("a sync could not start and will be tried again", "partition", p.ID, "cause", err)
-			time.AfterFunc(syncRetryDelay, func() { p.store.syncs.submit(p.durability.syncJob) })
-		}
-		return
+	if err != nil && p.Err() == nil {
+		p.store.limitedLogger.Warn("a sync could not start and will be tried again", "partition", p.ID, "cause", err)
+		time.AfterFunc(syncRetryDelay, func() { p.store.syncs.submit(p.durability.syncJob) })
 	}
+}
 
+func (p *Partition) afterSync(syncedOffset int64) {
 	p.mu.Lock()
 	if d := &p.durability; syncedOffset >= d.requiredOffset {
 		d.syncing = false
-		p.commit(p.endOffset())
+		p.madeDurable(p.EndOffset())
 	} else {
-		p.commit(max(syncedOffset, p.HighWatermark()))
+		p.madeDurable(max(syncedOffset, p.durableOffset.Load()))
 		p.store.syncs.submit(d.syncJob)
 	}
 	p.mu.Unlock()
-	p.watchers.wake()
+	p.wakeAll()
 }
 
 // scheduleCheckpoint is driven by appends, so idle partitions cost no wake-ups.
@@ -120,9 +131,17 @@ func (p *Partition) checkpointInBackground() {
 func (p *Partition) checkpoint(log *segment.Log) error {
 	p.mu.Lock()
 	p.durability.checkpointDue = false
-	mark, snapshot := log.Mark(), p.state.snapshot()
+	mark, snapshot := log.Mark(), p.snapshot()
 	p.mu.Unlock()
-	return log.Checkpoint(mark, snapshot)
+	began := time.Now()
+	if err := log.Checkpoint(mark, snapshot); err != nil {
+		return err
+	}
+	p.store.observeSync(began)
+	if len(p.role.Load().Replicas) > 1 {
+		_ = log.KeepSpare(p.HighWatermark()) // without one, a cut merely replays more of the log
+	}
+	return nil
 }
 
 // finalCheckpoint fails only if records may be unsynced. A checkpoint that a
@@ -135,34 +154,4 @@ func (p *Partition) finalCheckpoint(log *segment.Log) error {
 	p.store.limitedLogger.Warn("the last checkpoint failed, so the next start scans more of the log", "partition", p.ID, "cause", err)
 	_, err = log.Sync()
 	return err
-}
-
-// Committed reports whether everything below endOffset may be acknowledged. An
-// error means that it never will be.
-func (p *Partition) Committed(endOffset int64) (bool, error) {
-	if p.HighWatermark() >= endOffset {
-		return true, nil
-	}
-	return false, p.Err()
-}
-
-// AwaitCommitted blocks until Committed(endOffset).
-func (p *Partition) AwaitCommitted(ctx context.Context, endOffset int64) error {
-	if done, err := p.Committed(endOffset); done || err != nil {
-		return err
-	}
-	changed := make(signal, 1)
-	var watch Watch
-	watch.Start(p, changed)
-	defer watch.Stop()
-	for {
-		if done, err := p.Committed(endOffset); done || err != nil {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }

@@ -10,18 +10,17 @@ import (
 	"github.com/penstock-broker/penstock/segment"
 )
 
-// AppendMarker ends a producer's transaction, if it has one here, and returns
-// the offset after the marker. bumped says that the marker's epoch is one past
-// that of the transaction that it ends, as in transaction version 2. It blocks.
-func (p *Partition) AppendMarker(marker batch.Marker, bumped bool) (endOffset int64, err error) {
+// AppendMarker ends a producer's transaction, if it has one here. bumped says
+// that the marker's epoch is one past that of the transaction that it ends, as
+// in transaction version 2. It blocks.
+func (p *Partition) AppendMarker(marker batch.Marker, bumped bool) (Appended, error) {
 	if !marker.Commit {
-		if err := p.withLog(func(*segment.Log) error { return p.state.aborted.makeRoom() }); err != nil {
-			return 0, p.storageError("index the aborted transactions of", err)
+		if err := p.withLog(func(*segment.Log) error { return p.aborted.makeRoom() }); err != nil {
+			return Appended{}, p.storageError("index the aborted transactions of", err)
 		}
 	}
 	now := time.Now().UnixMilli()
-	appended, err := p.append(marker.Batch(now), p.settings.Load(), AppendOptions{NowMillis: now, MayBlock: true, EpochPerTransaction: bumped})
-	return appended.EndOffset, err
+	return p.append(marker.Batch(now), p.settings.Load(), AppendOptions{NowMillis: now, MayBlock: true, EpochPerTransaction: bumped, AllReplicas: true})
 }
 
 // checkMarker keeps a late marker from ending a later transaction. The caller holds mu.

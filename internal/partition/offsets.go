@@ -1,6 +1,9 @@
 package partition
 
-import "github.com/penstock-broker/penstock/segment"
+import (
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/segment"
+)
 
 // The values that stand for a position instead of a time in FindOffset.
 const (
@@ -13,12 +16,24 @@ const (
 // milliseconds, or one of the positions above. Fields that do not apply are -1,
 // as are all of them when no record matches. Times and MaxTimestamp block.
 func (p *Partition) FindOffset(timestampMillis int64) (segment.Found, error) {
-	return p.findOffset(timestampMillis, p.HighWatermark())
+	return p.findSettled(timestampMillis, p.HighWatermark)
 }
 
 // FindStableOffset is FindOffset for a log that ends at the last stable offset.
 func (p *Partition) FindStableOffset(timestampMillis int64) (segment.Found, error) {
-	return p.findOffset(timestampMillis, p.LastStableOffset())
+	return p.findSettled(timestampMillis, p.LastStableOffset)
+}
+
+var errUnsettled = errcode.New(errcode.OffsetNotAvailable, "the new leader has yet to learn how much the last one committed")
+
+// findSettled refuses an answer that could lie below one that an earlier leader gave.
+func (p *Partition) findSettled(timestampMillis int64, limit func() int64) (segment.Found, error) {
+	settled := p.HighWatermark() >= p.role.Load().epochStartOffset
+	found, err := p.findOffset(timestampMillis, limit())
+	if err == nil && !settled && (timestampMillis == Latest || timestampMillis == MaxTimestamp || found.Offset < 0) {
+		return found, errUnsettled
+	}
+	return found, err
 }
 
 func (p *Partition) findOffset(timestampMillis, limitOffset int64) (segment.Found, error) {
@@ -31,7 +46,7 @@ func (p *Partition) findOffset(timestampMillis, limitOffset int64) (segment.Foun
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		found.Offset = p.StartOffset()
-		found.LeaderEpoch = p.state.epochs.at(found.Offset)
+		found.LeaderEpoch = p.state.epochs.At(found.Offset)
 		return found, p.Err()
 	}
 

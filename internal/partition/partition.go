@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/replica"
 	"github.com/penstock-broker/penstock/segment"
 )
 
@@ -27,7 +28,7 @@ type ID struct {
 // String returns the name of the partition's directory, such as orders-0.
 func (id ID) String() string { return fmt.Sprintf("%s-%d", id.Topic, id.Index) }
 
-// Partition is a partition that this broker leads. It is safe for concurrent use.
+// Partition is this broker's replica of a partition, as leader or follower. It is safe for concurrent use.
 //
 // At all times: log start <= last stable offset <= high watermark <= log end.
 type Partition struct {
@@ -37,41 +38,36 @@ type Partition struct {
 	// Readers use these without a lock.
 	log           atomic.Pointer[segment.Log] // nil until the first append, so an unused partition has no files
 	settings      atomic.Pointer[config.Topic]
-	leaderEpoch   atomic.Int32
+	role          atomic.Pointer[role]
+	durableOffset atomic.Int64                  // how far the syncs that flush.messages asks for have come
 	highWatermark atomic.Int64                  // moved by commit alone
 	failure       atomic.Pointer[errcode.Error] // set for good once offline or closed
-	watchers      watchers
+	watchers      watchers                      // of the high watermark
+	tailWatchers  watchers                      // of the log's end too
+	aborted       abortedIndex
+	// cuts is odd while the log is being shortened. A read that spans a change of it is void.
+	cuts atomic.Uint64
 	// firstUnstableOffset starts the earliest undecided transaction, or is noOffset.
 	firstUnstableOffset atomic.Int64
 
 	// mu orders appends. Nothing that blocks is done under it.
 	mu         sync.Mutex
 	state      state
+	replica    replica.Replica
 	applicants map[int64]*applicant // by producer id
 	durability durability
+	// gapLimit is the offset up to which a follower's log allows gaps.
+	gapLimit int64
 
 	// files is held shared by whatever may touch the directory, and
-	// exclusively to create or close the log. It is taken before mu.
+	// exclusively to create, cut or close the log. It is taken before mu.
 	files sync.RWMutex
 	// upkeep keeps checkpoints and retention apart. It is taken before files.
 	upkeep sync.Mutex
 
 	compaction compaction
-}
-
-// Configure applies the topic's settings and the partition's leader epoch.
-func (p *Partition) Configure(settings *config.Topic, leaderEpoch int32) {
-	p.files.RLock()
-	defer p.files.RUnlock()
-	p.settings.Store(settings)
-	if log := p.log.Load(); log != nil {
-		log.SetOptions(logOptions(settings))
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.leaderEpoch.Store(leaderEpoch)
-	p.state.epochs.begin(leaderEpoch, p.endOffset())
+	// leaderStartOffset is what a follower has yet to delete up to, or 0.
+	leaderStartOffset atomic.Int64
 }
 
 func logOptions(settings *config.Topic) segment.Options {
@@ -105,31 +101,13 @@ func (p *Partition) StartOffset() int64 {
 	return 0
 }
 
-func (p *Partition) endOffset() int64 {
+// EndOffset returns the offset after the last record, committed or not.
+func (p *Partition) EndOffset() int64 {
 	if log := p.log.Load(); log != nil {
 		return log.EndOffset()
 	}
 	return 0
 }
-
-// CheckLeader reports whether the partition serves a client that believes in
-// the given leader epoch. An epoch of -1 skips that comparison.
-func (p *Partition) CheckLeader(clientEpoch int32) error {
-	if err := p.Err(); err != nil {
-		return err
-	}
-	switch epoch := p.leaderEpoch.Load(); {
-	case clientEpoch == -1 || clientEpoch == epoch:
-		return nil
-	case clientEpoch < epoch:
-		return errcode.New(errcode.FencedLeaderEpoch, "leader epoch %d of %s has ended; it is now %d", clientEpoch, p.ID, epoch)
-	default:
-		return errcode.New(errcode.UnknownLeaderEpoch, "leader epoch %d of %s is ahead of this broker's %d", clientEpoch, p.ID, epoch)
-	}
-}
-
-// LeaderEpoch returns the current leader epoch.
-func (p *Partition) LeaderEpoch() int32 { return p.leaderEpoch.Load() }
 
 // fail puts the partition out of service and tells whoever waits on it. Only
 // the first cause is kept; fail reports whether this was it.
@@ -138,7 +116,7 @@ func (p *Partition) fail(code errcode.Code, message string) bool {
 	first := p.failure.CompareAndSwap(nil, &errcode.Error{Code: code, Message: message})
 	p.durability.stop()
 	p.mu.Unlock()
-	p.watchers.wake()
+	p.wakeAll()
 	return first
 }
 
@@ -146,6 +124,8 @@ func (p *Partition) fail(code errcode.Code, message string) bool {
 func (p *Partition) goOffline(cause error) {
 	if p.fail(errcode.KafkaStorageError, fmt.Sprintf("%s is offline: %v", p.ID, cause)) {
 		p.store.logger.Error("partition is offline", "partition", p.ID, "cause", cause)
+		p.store.hadFailure.Store(true)
+		p.store.options.Attention(p)
 	}
 }
 
@@ -177,6 +157,7 @@ func (p *Partition) withLog(work func(*segment.Log) error) error {
 func (p *Partition) Expire(now time.Time, producerExpiration time.Duration) {
 	p.upkeep.Lock()
 	defer p.upkeep.Unlock()
+	defer p.tailWatchers.wake()                  // followers delete as far
 	_ = p.withLog(func(log *segment.Log) error { // an offline partition is left as it is
 		if err := log.Retain(now, p.HighWatermark()); err != nil {
 			p.store.limitedLogger.Error("retention failed", "partition", p.ID, "cause", err)
@@ -188,7 +169,7 @@ func (p *Partition) Expire(now time.Time, producerExpiration time.Duration) {
 		defer p.mu.Unlock()
 		p.forgetIdleApplicants()
 		p.state.producers.expire(now.Add(-producerExpiration).UnixMilli())
-		p.state.epochs.trim(log.StartOffset())
+		p.state.epochs.Trim(log.StartOffset())
 		if log.NeedsCheckpoint() {
 			p.scheduleCheckpoint()
 		}

@@ -24,6 +24,8 @@ type ReadOptions struct {
 	MayBlock bool
 	// ReadCommitted stops at the last stable offset and lists aborted transactions.
 	ReadCommitted bool
+	// Uncommitted goes on to the log's end, for a follower.
+	Uncommitted bool
 }
 
 // Fetched is the result of a read.
@@ -36,6 +38,8 @@ type Fetched struct {
 	Aborted []AbortedTransaction
 
 	HighWatermark, LastStableOffset, StartOffset int64
+
+	role *role
 }
 
 // TakeRecords hands the records, and the duty to release them, to the caller.
@@ -55,24 +59,38 @@ func (f *Fetched) Release() {
 
 // Moved reports whether another read might find more than fetched did.
 func (p *Partition) Moved(fetched *Fetched) bool {
-	return p.HighWatermark() != fetched.HighWatermark || p.LastStableOffset() != fetched.LastStableOffset || p.Err() != nil
+	return p.HighWatermark() != fetched.HighWatermark || p.LastStableOffset() != fetched.LastStableOffset ||
+		p.role.Load() != fetched.role || p.Err() != nil
 }
 
 // Read finds records below the high watermark. It copies nothing, and takes no
 // lock unless it may block.
 func (p *Partition) Read(options ReadOptions) (Fetched, error) {
+	cuts := p.cuts.Load()
+	fetched, err := p.read(options)
+	if cuts%2 == 1 || p.cuts.Load() != cuts {
+		fetched.Release()
+		return Fetched{}, errBeingCut
+	}
+	return fetched, err
+}
+
+func (p *Partition) read(options ReadOptions) (Fetched, error) {
 	if err := p.Err(); err != nil {
 		return Fetched{}, err
 	}
+	current := p.role.Load()
 	startOffset := p.StartOffset() // first, so that it cannot pass the high watermark
 	highWatermark := p.HighWatermark()
-	fetched := Fetched{HighWatermark: highWatermark, LastStableOffset: p.stableOffset(startOffset, highWatermark), StartOffset: startOffset}
-	if options.Offset < startOffset || options.Offset > p.endOffset() {
+	fetched := Fetched{HighWatermark: highWatermark, LastStableOffset: p.stableOffset(startOffset, highWatermark), StartOffset: startOffset, role: current}
+	if options.Offset < startOffset || options.Offset > p.EndOffset() {
 		return Fetched{}, p.outOfRange(options.Offset)
 	}
 	limitOffset := highWatermark
 	if options.ReadCommitted {
 		limitOffset = fetched.LastStableOffset
+	} else if options.Uncommitted {
+		limitOffset = p.EndOffset()
 	}
 	if options.Offset >= limitOffset || (options.MaxBytes <= 0 && !options.AtLeastOne) {
 		return fetched, nil
@@ -87,7 +105,7 @@ func (p *Partition) Read(options ReadOptions) (Fetched, error) {
 }
 
 func (p *Partition) readCommitted(options ReadOptions, fetched *Fetched) (err error) {
-	index := &p.state.aborted
+	index := &p.aborted
 	collect := func(t AbortedTransaction) { fetched.Aborted = append(fetched.Aborted, t) }
 	for {
 		floorOffset := index.load().floorOffset
@@ -125,14 +143,14 @@ func (p *Partition) readLog(options ReadOptions, limitOffset int64) (segment.Ran
 }
 
 func (p *Partition) outOfRange(offset int64) error {
-	return errcode.New(errcode.OffsetOutOfRange, "offset %d is outside %s, which runs from %d to %d", offset, p.ID, p.StartOffset(), p.endOffset())
+	return errcode.New(errcode.OffsetOutOfRange, "offset %d is outside %s, which runs from %d to %d", offset, p.ID, p.StartOffset(), p.EndOffset())
 }
 
 // Scan calls visit with each batch from the log's start to its end, checking
 // every CRC. A batch is valid only during the call. Scan blocks.
 func (p *Partition) Scan(ctx context.Context, visit func(batch.Batch) error) error {
 	var chunk []byte
-	for offset, endOffset := p.StartOffset(), p.endOffset(); offset < endOffset; {
+	for offset, endOffset := p.StartOffset(), p.EndOffset(); offset < endOffset; {
 		if err := errors.Join(ctx.Err(), p.Err()); err != nil {
 			return err
 		}

@@ -3,12 +3,12 @@ package partition
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/internal/replica"
 )
 
 const snapshotVersion = 1
@@ -17,6 +17,7 @@ const snapshotVersion = 1
 // with each checkpoint, so recovery replays only the batches after that.
 //
 //	int8  version
+//	int64 high watermark
 //	int32 epochs, each:    int32 epoch, int64 start offset
 //	int32 producers, each: int64 id, int16 epoch, int32 coordinator epoch,
 //	    int64 last seen and last timestamp (ms),
@@ -26,25 +27,36 @@ const snapshotVersion = 1
 //	int64 offset after the last marker that the file of aborted transactions holds
 //	int32 later aborted transactions, each: int64 producer id, first, marker and stable offset
 type state struct {
-	epochs       epochs
+	epochs       replica.Epochs
 	producers    producers
 	transactions transactions
-	aborted      abortedIndex
+	aborted      *abortedIndex
+	// restoredHighWatermark is that of the snapshot that recovery started from.
+	restoredHighWatermark int64
 }
 
-func (p *Partition) initState() {
-	s := &p.state
+// initState makes s the empty state of the partition.
+func (p *Partition) initState(s *state) {
+	*s = state{aborted: &p.aborted}
 	s.producers.brokerCount, s.producers.transactions = &p.store.producerCount, &s.transactions
-	s.aborted.path = filepath.Join(p.store.pathOf(p.ID), abortedFileName)
-	p.firstUnstableOffset.Store(noOffset)
 }
 
-func (s *state) snapshot() []byte {
-	out := kbin.AppendInt8(nil, snapshotVersion)
+// adoptState puts a state that was rebuilt on the side in place. The caller holds mu.
+func (p *Partition) adoptState(rebuilt *state) {
+	s := &p.state
+	s.clear()
+	s.epochs, s.transactions, s.producers.byID = rebuilt.epochs, rebuilt.transactions, rebuilt.producers.byID
+	p.firstUnstableOffset.Store(s.transactions.settle(noOffset))
+}
+
+// snapshot encodes the state. The caller holds mu.
+func (p *Partition) snapshot() []byte {
+	s := &p.state
+	out := kbin.AppendInt64(kbin.AppendInt8(nil, snapshotVersion), p.HighWatermark())
 	out = kbin.AppendArrayLen(out, len(s.epochs))
 	for _, e := range s.epochs {
-		out = kbin.AppendInt32(out, e.epoch)
-		out = kbin.AppendInt64(out, e.startOffset)
+		out = kbin.AppendInt32(out, e.Epoch)
+		out = kbin.AppendInt64(out, e.StartOffset)
 	}
 	out = kbin.AppendArrayLen(out, len(s.producers.byID))
 	for id, pr := range s.producers.byID {
@@ -100,8 +112,9 @@ func (s *state) readFrom(in *kbin.Reader) error {
 	if version := in.Int8(); version != snapshotVersion {
 		return fmt.Errorf("unknown version %d", version)
 	}
+	s.restoredHighWatermark = in.Int64()
 	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
-		s.epochs = append(s.epochs, epochStart{in.Int32(), in.Int64()})
+		s.epochs = append(s.epochs, replica.EpochStart{Epoch: in.Int32(), StartOffset: in.Int64()})
 	}
 	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
 		if err := s.producers.insert(in.Int64()).readFrom(in); err != nil {
@@ -127,14 +140,14 @@ func (pr *producer) readFrom(in *kbin.Reader) error {
 	}
 	pr.count = count
 	for i := range count {
-		pr.batches[i] = sentBatch{in.Int32(), in.Int32(), Appended{in.Int64(), in.Int64(), in.Int64()}}
+		pr.batches[i] = sentBatch{in.Int32(), in.Int32(), Appended{BaseOffset: in.Int64(), EndOffset: in.Int64(), TimestampMillis: in.Int64()}}
 	}
 	return nil
 }
 
 // Replay implements segment.State.
 func (s *state) Replay(b batch.Batch) {
-	s.epochs.begin(b.LeaderEpoch(), b.BaseOffset())
+	s.epochs.Begin(b.LeaderEpoch(), b.BaseOffset())
 	if b.ProducerID() < 0 {
 		return
 	}
@@ -149,6 +162,6 @@ func (s *state) Replay(b batch.Batch) {
 
 // clear leaves the aborted transactions, which a reader may be about to look up.
 func (s *state) clear() {
-	s.epochs, s.transactions = nil, transactions{}
+	s.epochs, s.transactions, s.restoredHighWatermark = nil, transactions{}, 0
 	s.producers.clear()
 }

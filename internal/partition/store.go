@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/ratelog"
+	"github.com/penstock-broker/penstock/internal/replica"
 	"github.com/penstock-broker/penstock/segment"
 )
 
@@ -23,8 +26,19 @@ const (
 	checkpointWorkers = 8
 )
 
+// StoreOptions are the arguments of NewStore.
+type StoreOptions struct {
+	Dir    *datadir.Dir
+	NodeID int32
+	Logger *slog.Logger
+	// Attention is told of a partition that has something for the controller,
+	// which Review returns. It must not block.
+	Attention func(*Partition)
+}
+
 // Store is what the partitions of one data directory share.
 type Store struct {
+	options       StoreOptions
 	dir           *datadir.Dir
 	logger        *slog.Logger
 	limitedLogger *slog.Logger
@@ -32,16 +46,30 @@ type Store struct {
 
 	syncs, checkpoints, removals *workQueue
 	inflation                    *semaphore.Weighted
+	hadFailure                   atomic.Bool
 	producerCount                atomic.Int64
+	syncObserver                 atomic.Pointer[func(time.Duration)]
 }
 
-// NewStore returns a store for the partitions in dir.
-func NewStore(dir *datadir.Dir, logger *slog.Logger) *Store {
+// NewStore returns a store for the partitions in a data directory.
+func NewStore(o StoreOptions) *Store {
 	return &Store{
-		dir: dir, logger: logger, limitedLogger: ratelog.Wrap(logger),
-		segments: segment.NewStore(logger),
+		options: o, dir: o.Dir, logger: o.Logger, limitedLogger: ratelog.Wrap(o.Logger),
+		segments: segment.NewStore(o.Logger),
 		syncs:    newWorkQueue(syncWorkers), checkpoints: newWorkQueue(checkpointWorkers), removals: newWorkQueue(1),
 		inflation: semaphore.NewWeighted(maxInflatedBytes),
+	}
+}
+
+// HadFailure reports whether any partition has gone offline.
+func (s *Store) HadFailure() bool { return s.hadFailure.Load() }
+
+// ObserveSyncs has observe told how long each sync of a log took.
+func (s *Store) ObserveSyncs(observe func(time.Duration)) { s.syncObserver.Store(&observe) }
+
+func (s *Store) observeSync(began time.Time) {
+	if observe := s.syncObserver.Load(); observe != nil {
+		(*observe)(time.Since(began))
 	}
 }
 
@@ -55,15 +83,18 @@ func (s *Store) Close() {
 
 // Open returns a partition, recovering its log if it has one. A log that cannot
 // be opened is reported and left as it is, and the partition is offline.
-func (s *Store) Open(id ID, settings *config.Topic, leaderEpoch int32) *Partition {
-	p := &Partition{ID: id, store: s}
-	p.initState()
+func (s *Store) Open(id ID, settings *config.Topic, placement replica.Placement) *Partition {
+	p := &Partition{ID: id, store: s, replica: replica.New(s.options.NodeID, 0)}
+	p.initState(&p.state)
+	p.aborted.path = filepath.Join(s.pathOf(id), abortedFileName)
+	p.firstUnstableOffset.Store(noOffset)
+	p.role.Store(&unplaced)
 	p.durability.syncJob = p.sync
 	p.settings.Store(settings)
 	if err := p.recoverLog(); err != nil {
 		p.goOffline(err)
 	}
-	p.Configure(settings, leaderEpoch)
+	p.Place(settings, placement)
 	return p
 }
 
@@ -88,7 +119,9 @@ func (p *Partition) recoverLog() error {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.commit(log.EndOffset())
+	// Nothing is deleted before it is committed.
+	p.replica = replica.New(p.store.options.NodeID, max(min(p.state.restoredHighWatermark, log.EndOffset()), log.StartOffset()))
+	p.madeDurable(log.EndOffset())
 	p.durability.requiredOffset = log.EndOffset()
 	if log.NeedsCheckpoint() {
 		p.scheduleCheckpoint()
@@ -96,7 +129,10 @@ func (p *Partition) recoverLog() error {
 	return nil
 }
 
-func (p *Partition) createLog() error {
+func (p *Partition) ensureLog() error {
+	if p.log.Load() != nil {
+		return nil
+	}
 	p.files.Lock()
 	defer p.files.Unlock()
 	if err := p.Err(); err != nil || p.log.Load() != nil {
@@ -134,7 +170,16 @@ func (p *Partition) Close() error {
 // Delete closes the partition and removes its files. Its name is free for a
 // new partition when Delete returns.
 func (p *Partition) Delete() {
-	p.fail(errcode.UnknownTopicOrPartition, fmt.Sprintf("%s has been deleted", p.ID))
+	p.remove(errcode.UnknownTopicOrPartition, "has been deleted")
+}
+
+// Discard is Delete for a partition that lives on elsewhere.
+func (p *Partition) Discard() {
+	p.remove(errcode.NotLeaderOrFollower, "has moved to other brokers")
+}
+
+func (p *Partition) remove(code errcode.Code, fate string) {
+	p.fail(code, fmt.Sprintf("%s %s", p.ID, fate))
 	if err := errors.Join(p.closeLog(false), p.store.removeIfOwned(p.ID)); err != nil {
 		p.store.logger.Error("cannot remove a deleted partition; the next start tries again", "partition", p.ID, "cause", err)
 	}

@@ -98,12 +98,13 @@ func (ts *transactions) settle(committedOffset int64) (firstUnstableOffset int64
 	return noOffset
 }
 
-// commit moves the high watermark, and with it the last stable offset. The
-// caller holds mu.
+// commit publishes the replica's high watermark, and with it the last stable
+// offset. The caller holds mu.
 //
 // Readers load the two in the opposite order, so none sees a transaction's
 // records below the high watermark without seeing that it is unstable.
-func (p *Partition) commit(highWatermark int64) {
+func (p *Partition) commit() {
+	highWatermark := p.replica.HighWatermark()
 	if ts := &p.state.transactions; len(ts.unstable) > 0 {
 		p.firstUnstableOffset.Store(ts.settle(highWatermark))
 	}

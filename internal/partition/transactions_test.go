@@ -99,7 +99,7 @@ func TestTheLastStableOffsetWaitsForTheMarkerToCommit(t *testing.T) {
 	r.end(1, true)
 	for _, want := range []int64{1, 4} {
 		r.mu.Lock()
-		r.commit(r.HighWatermark() + 1)
+		r.madeDurable(r.HighWatermark() + 1)
 		r.mu.Unlock()
 		if got := r.LastStableOffset(); got != want {
 			t.Errorf("at high watermark %d it is %d, want %d", r.HighWatermark(), got, want)

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 )
@@ -16,11 +17,15 @@ type Watch struct {
 	prev, next *Watch
 }
 
-// Start has waker posted whenever the high watermark of p may have moved or p
-// goes out of service. Look at p again after Start, to miss nothing.
-func (w *Watch) Start(p *Partition, waker Waker) {
+// Start has waker posted whenever more of p may be durable or committed, its
+// placement changes or it goes out of service. Look at p again after Start, to miss nothing.
+func (w *Watch) Start(p *Partition, waker Waker) { w.join(&p.watchers, waker) }
+
+// StartTail is Start that also follows the start and the end of the log.
+func (w *Watch) StartTail(p *Partition, waker Waker) { w.join(&p.tailWatchers, waker) }
+
+func (w *Watch) join(list *watchers, waker Waker) {
 	w.Stop()
-	list := &p.watchers
 	list.mu.Lock()
 	defer list.mu.Unlock()
 	*w = Watch{list: list, waker: waker, next: list.first.Load()}
@@ -62,6 +67,40 @@ func (list *watchers) wake() {
 	defer list.mu.Unlock()
 	for w := list.first.Load(); w != nil; w = w.next {
 		w.waker.Post()
+	}
+}
+
+func (p *Partition) wakeAll() {
+	p.watchers.wake()
+	p.tailWatchers.wake()
+}
+
+// wakeSince follows an append, and lets readers sleep if it has committed nothing.
+func (p *Partition) wakeSince(highWatermark int64) {
+	if p.HighWatermark() != highWatermark {
+		p.watchers.wake()
+	}
+	p.tailWatchers.wake()
+}
+
+// await blocks until check is done or fails.
+func (p *Partition) await(ctx context.Context, check func() (done bool, err error)) error {
+	if done, err := check(); done || err != nil {
+		return err
+	}
+	changed := make(signal, 1)
+	var watch Watch
+	watch.Start(p, changed)
+	defer watch.Stop()
+	for {
+		if done, err := check(); done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }
 

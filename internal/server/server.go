@@ -22,6 +22,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/kafkaapi"
 	"github.com/penstock-broker/penstock/internal/metrics"
 	"github.com/penstock-broker/penstock/internal/nativeapi"
+	"github.com/penstock-broker/penstock/internal/replication"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -97,10 +98,12 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		return err
 	}
 	var nativeEndpoint *nativeapi.Server
+	var replicas *replication.Service
 	s.onStop(func() error { // after the engine and before the core
 		if nativeEndpoint != nil {
 			nativeEndpoint.Wait()
 		}
+		replicas.Close()
 		return nil
 	})
 	engine, serving, err := s.startEngine(o, core)
@@ -109,6 +112,7 @@ func (s *Server) start(ctx context.Context, o Options) error {
 	}
 	traffic := &metrics.Traffic{}
 	kafkaEndpoint := kafkaapi.New(serving, core, traffic, engine.Reactors())
+	replicas = replication.Start(replication.Options{Broker: core, Engine: engine, Traffic: traffic, Logger: o.Logger})
 	if err := engine.Serve(kafkaListener, kafkaEndpoint.Open); err != nil {
 		return err
 	}
