@@ -13,7 +13,7 @@ func main() { os.Exit(cli.Execute(newRootCommand())) }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{Use: "penstock", Short: "Penstock is a fast message broker that speaks Kafka's protocol"}
-	root.AddCommand(newServeCommand())
+	root.AddCommand(newServeCommand(), newProfileCommand())
 	root.AddCommand(cli.Commands()...)
 	return root
 }

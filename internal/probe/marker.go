@@ -82,6 +82,6 @@ func setSwitch() int {
 //
 //go:noinline
 func emit(event uint64, s Span, a, b, c uint64, text string) {
-	hits[s%maxReactors].Add(1)
+	hits[s%MaxReactors].Add(1)
 	mark(event, uint64(s), a, b, c, unsafe.StringData(text))
 }

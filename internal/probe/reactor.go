@@ -97,6 +97,6 @@ func (r *Reactor) shift() int {
 	if on != SwitchAdaptive {
 		return on
 	}
-	r.sampler.adapt(r.turnStart, hits[r.Index%maxReactors].Load())
+	r.sampler.adapt(r.turnStart, hits[r.Index%MaxReactors].Load())
 	return r.sampler.shift
 }

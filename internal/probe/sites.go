@@ -3,7 +3,6 @@ package probe
 import (
 	"bytes"
 	"errors"
-	"fmt"
 )
 
 // The signature is in the code, so a stripped binary has it. Its last byte is
@@ -13,10 +12,13 @@ const (
 	version   = 1
 )
 
-// ErrNoMarkers says that some code is not Penstock's.
-var ErrNoMarkers = errors.New("it has no Penstock markers")
+// Why some code has no sites.
+var (
+	ErrNoMarkers    = errors.New("it has no Penstock markers")
+	ErrOtherVersion = errors.New("its markers are those of another version of Penstock")
+)
 
-// Sites is where uprobes go, as positions in the code that was searched.
+// Sites is where uprobes go, as positions in a file.
 type Sites struct {
 	Marker   int
 	switches int
@@ -26,14 +28,15 @@ type Sites struct {
 func (s Sites) Switch(n int) int { return s.switches + n*switchBytes }
 
 // FindSites searches the machine code of a Penstock binary for this architecture.
-func FindSites(code []byte) (Sites, error) {
+// The code starts at positionBytes of its file.
+func FindSites(code []byte, positionBytes int) (Sites, error) {
 	at := bytes.Index(code, []byte(signature))
 	sites := Sites{Marker: at - signatureDistanceBytes, switches: at + len(signature) + 1}
 	if sites.Marker < 0 || sites.Switch(switchCount) > len(code) {
 		return Sites{}, ErrNoMarkers
 	}
-	if theirs := code[at+len(signature)]; theirs != version {
-		return Sites{}, fmt.Errorf("its markers are of version %d, and this program reads version %d; run the broker's own binary", theirs, version)
+	if code[at+len(signature)] != version {
+		return Sites{}, ErrOtherVersion
 	}
-	return sites, nil
+	return Sites{positionBytes + sites.Marker, positionBytes + sites.switches}, nil
 }

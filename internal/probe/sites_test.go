@@ -5,7 +5,6 @@ import (
 	"debug/elf"
 	"errors"
 	"runtime"
-	"strings"
 	"testing"
 	"unsafe"
 )
@@ -27,7 +26,7 @@ func ownCode(t *testing.T) (code []byte, address uint64) {
 // The distances in Go and in the assembly must agree, whatever the assembler does.
 func TestSitesAreTheStubsNOPs(t *testing.T) {
 	code, address := ownCode(t)
-	sites, err := FindSites(code)
+	sites, err := FindSites(code, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,12 +46,12 @@ func TestOtherCodeIsRefused(t *testing.T) {
 	code, _ := ownCode(t)
 	at := bytes.Index(code, []byte(signature))
 	for _, other := range [][]byte{nil, code[:at], code[at:], code[:at+len(signature)+1]} {
-		if _, err := FindSites(other); !errors.Is(err, ErrNoMarkers) {
+		if _, err := FindSites(other, 0); !errors.Is(err, ErrNoMarkers) {
 			t.Errorf("%d bytes without a whole stub gave %v", len(other), err)
 		}
 	}
 	code[at+len(signature)]++
-	if _, err := FindSites(code); err == nil || !strings.Contains(err.Error(), "run the broker's own binary") {
+	if _, err := FindSites(code, 0); !errors.Is(err, ErrOtherVersion) {
 		t.Errorf("another version gave %v", err)
 	}
 }

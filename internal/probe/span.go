@@ -46,17 +46,17 @@ const (
 // whose methods do nothing. Any goroutine may use a span, one at a time.
 type Span uint64
 
-// maxReactors is the room for a reactor's index at the low end of a span.
-const maxReactors = 1024
+// MaxReactors is the room for a reactor's index at the low end of a span.
+const MaxReactors = 1024
 
 var (
 	spanCount atomic.Uint64
 	// hits counts the markers of each reactor's requests.
-	hits [maxReactors]atomic.Uint32
+	hits [MaxReactors]atomic.Uint32
 )
 
 func newSpan(reactor int) Span {
-	return Span(spanCount.Add(1)*maxReactors + uint64(reactor%maxReactors))
+	return Span(spanCount.Add(1)*MaxReactors + uint64(reactor%MaxReactors))
 }
 
 // Sampled reports whether the methods do anything.
