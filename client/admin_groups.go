@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/penstock-broker/penstock/client/internal/assign"
@@ -57,6 +58,9 @@ func (c *Client) ListGroups(ctx context.Context) ([]Group, error) {
 		}
 		groups = nil
 		for _, broker := range cluster.Brokers {
+			if len(c.addressesOf(broker.ID)) == 0 {
+				return fmt.Errorf("broker %d has no native TCP port, so its groups cannot be listed", broker.ID)
+			}
 			var answer native.Groups
 			if err := c.call(ctx, broker.ID, native.OpListGroups, &native.Empty{}, &answer); err != nil {
 				return err
@@ -139,7 +143,7 @@ func (c *Client) endsOf(ctx context.Context, offsets []native.GroupOffset) ([]lo
 	for _, offset := range offsets {
 		names = append(names, offset.Topic)
 	}
-	topics, err := c.existingTopics(ctx, names)
+	topics, err := existingTopics(ctx, c.metadata, names)
 	if err != nil {
 		return nil, err
 	}
@@ -155,8 +159,8 @@ func (c *Client) endsOf(ctx context.Context, offsets []native.GroupOffset) ([]lo
 }
 
 // existingTopics makes one attempt to describe topics, and leaves out those that do not exist.
-func (c *Client) existingTopics(ctx context.Context, names []string) (map[string]*native.Topic, error) {
-	answer, err := c.metadata(ctx, native.MetadataQuery{Topics: slices.Compact(slices.Sorted(slices.Values(names)))})
+func existingTopics(ctx context.Context, ask func(context.Context, native.MetadataQuery) (*native.Metadata, error), names []string) (map[string]*native.Topic, error) {
+	answer, err := ask(ctx, native.MetadataQuery{Topics: slices.Compact(slices.Sorted(slices.Values(names)))})
 	if err != nil {
 		return nil, err
 	}

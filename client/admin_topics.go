@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -141,44 +142,48 @@ func (c *Client) TopicSettings(ctx context.Context, name string) ([]Setting, err
 }
 
 // StartOffsets returns, by partition, the first offset that a topic still holds.
-func (c *Client) StartOffsets(ctx context.Context, topic string) ([]int64, error) {
-	return c.topicOffsets(ctx, topic, native.Earliest)
+//
+// If partitions are named, the others are not waited for and have offset -1. So do
+// those that could not be looked up, in what is returned together with their error.
+func (c *Client) StartOffsets(ctx context.Context, topic string, partitions ...int32) ([]int64, error) {
+	return c.topicOffsets(ctx, topic, native.Earliest, partitions)
 }
 
-// EndOffsets returns, by partition, the offset after a topic's last readable record.
-func (c *Client) EndOffsets(ctx context.Context, topic string) ([]int64, error) {
-	return c.topicOffsets(ctx, topic, native.Latest)
+// EndOffsets is [Client.StartOffsets] for the offset after the last readable record.
+func (c *Client) EndOffsets(ctx context.Context, topic string, partitions ...int32) ([]int64, error) {
+	return c.topicOffsets(ctx, topic, native.Latest, partitions)
 }
 
-// OffsetsAt returns, by partition, the offset of the first record whose
-// timestamp is at or after t, or the end offset if there is none.
-func (c *Client) OffsetsAt(ctx context.Context, topic string, t time.Time) ([]int64, error) {
-	return c.topicOffsets(ctx, topic, max(t.UnixMilli(), 0))
+// OffsetsAt is [Client.StartOffsets] for the first record whose timestamp is at
+// or after t. It gives the end offset where there is none.
+func (c *Client) OffsetsAt(ctx context.Context, topic string, t time.Time, partitions ...int32) ([]int64, error) {
+	return c.topicOffsets(ctx, topic, max(t.UnixMilli(), 0), partitions)
 }
 
-func (c *Client) topicOffsets(ctx context.Context, name string, timestampMillis int64) ([]int64, error) {
-	var offsets []int64
-	err := c.administer(ctx, "list the offsets of topic "+name, func() error {
+func (c *Client) topicOffsets(ctx context.Context, name string, timestampMillis int64, wanted []int32) (offsets []int64, err error) {
+	wanted = slices.Sorted(slices.Values(wanted))
+	err = c.administer(ctx, "list the offsets of topic "+name, func() error {
 		topic, err := c.topic(ctx, name, false)
 		if err != nil {
 			return err
 		}
-		lookups := make([]lookup, len(topic.Partitions))
-		for i := range int32(len(lookups)) {
-			lookups[i] = lookup{TopicPartition: TopicPartition{name, i}, route: routeOf(topic, i), timestampMillis: timestampMillis}
+		var lookups []lookup
+		for i := range int32(len(topic.Partitions)) {
+			if _, named := slices.BinarySearch(wanted, i); named || len(wanted) == 0 {
+				lookups = append(lookups, lookup{TopicPartition: TopicPartition{name, i}, route: routeOf(topic, i), timestampMillis: timestampMillis})
+			}
 		}
 		c.lookUp(ctx, lookups, false)
-		offsets = offsets[:0]
+		offsets = slices.Repeat([]int64{-1}, len(topic.Partitions))
 		for _, l := range lookups {
-			if l.err != nil {
-				return l.err
+			if err = cmp.Or(err, l.err); l.err == nil {
+				offsets[l.Partition] = l.offset
 			}
-			offsets = append(offsets, l.offset)
 		}
-		return nil
+		if errors.Is(err, ErrUnknownTopic) {
+			return transientf("a leader does not know the topic yet: %v", err)
+		}
+		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return offsets, nil
+	return offsets, err
 }

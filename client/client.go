@@ -53,8 +53,11 @@ type Client struct {
 	// advertised and dialled are addresses by broker id. One that was dialled
 	// and worked is preferred, since it may be a Unix socket or a tunnel.
 	advertised, dialled map[int32]string
-	firstTry            int            // rotates, so that a dead broker is not always tried first
-	dependents          map[any]func() // what ends each open producer and consumer
+	firstTry            int                 // rotates, so that a dead broker is not always tried first
+	live                []int32             // as of the last metadata, those with a native address
+	turn                int                 // of the next survey
+	topicIDs            map[string][16]byte // as the usual broker last gave them
+	dependents          map[any]func()      // what ends each open producer and consumer
 }
 
 // New returns a client. It checks config but does not connect: see [Client.Ping].
@@ -81,7 +84,7 @@ func New(config Config) (*Client, error) {
 	}
 	c := &Client{
 		config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		advertised: map[int32]string{}, dialled: map[int32]string{}, dependents: map[any]func(){},
+		advertised: map[int32]string{}, dialled: map[int32]string{}, dependents: map[any]func(){}, topicIDs: map[string][16]byte{},
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil

@@ -102,11 +102,23 @@ func (c *Client) learnBrokers(brokers ...native.Broker) {
 
 // metadata makes one attempt to describe the cluster.
 func (c *Client) metadata(ctx context.Context, query native.MetadataQuery) (*native.Metadata, error) {
+	return c.metadataFrom(ctx, anyBroker, query)
+}
+
+func (c *Client) metadataFrom(ctx context.Context, broker int32, query native.MetadataQuery) (*native.Metadata, error) {
 	var answer native.Metadata
-	if err := c.call(ctx, anyBroker, native.OpMetadata, &query, &answer); err != nil {
+	if err := c.call(ctx, broker, native.OpMetadata, &query, &answer); err != nil {
 		return nil, err
 	}
 	c.learnBrokers(answer.Brokers...)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.live = c.live[:0]
+	for _, b := range answer.Brokers {
+		if b.Port != 0 || c.dialled[b.ID] != "" {
+			c.live = append(c.live, b.ID)
+		}
+	}
 	return &answer, nil
 }
 
@@ -119,6 +131,7 @@ func (c *Client) topic(ctx context.Context, name string, create bool) (*native.T
 	if len(answer.Topics) != 1 {
 		return nil, protocolErrorf("asked for one topic and got %d", len(answer.Topics))
 	}
+	c.noteTopics(answer.Topics)
 	return &answer.Topics[0], errorOf(answer.Topics[0].Outcome)
 }
 

@@ -98,6 +98,8 @@ func (c *consumer) checkAlive(f *feed, interval time.Duration) {
 		f.heardBytes, f.silences = read, 0
 	} else if f.pinged && (f.filling || c.reading == f) {
 		f.silences++
+		c.routesStale = true // its partitions may have moved
+		signal(c.attend)
 	}
 	if timeout := c.client.config.RequestTimeout; time.Duration(f.silences+1)*interval > timeout {
 		c.drop(f, fmt.Errorf("%s has not answered for %v", f.conn.address, timeout))

@@ -101,7 +101,7 @@ func (m *member) lead(joined *native.Joined) ([]native.NamedBytes, error) {
 }
 
 func (m *member) countPartitions(ctx context.Context, names []string) (map[string]int32, error) {
-	topics, err := m.client.existingTopics(ctx, names)
+	topics, err := existingTopics(ctx, m.client.metadata, names)
 	counts := map[string]int32{}
 	for name, topic := range topics {
 		counts[name] = int32(len(topic.Partitions))

@@ -65,7 +65,7 @@ func (c *consumer) fetchRoutes() (time.Duration, error) {
 	if len(names) == 0 {
 		return validity, nil
 	}
-	topics, err := c.client.existingTopics(c.life, names)
+	topics, err := existingTopics(c.life, c.client.routes, names)
 	if err != nil {
 		return 0, err
 	}

@@ -30,8 +30,11 @@ func (co *coordinator) call(ctx context.Context, op native.Opcode, request, answ
 func (co *coordinator) callWithin(ctx context.Context, timeout time.Duration, op native.Opcode, request, answer native.Message) error {
 	broker := co.broker.Load()
 	if broker == noBroker {
-		var found native.Broker
-		if err := co.client.call(ctx, anyBroker, native.OpFindCoordinator, &native.Name{Name: co.group}, &found); err != nil {
+		found, err := survey(ctx, co.client, func(ctx context.Context, asked int32) (found native.Broker, err error) {
+			err = co.client.call(ctx, asked, native.OpFindCoordinator, &native.Name{Name: co.group}, &found)
+			return found, err
+		})
+		if err != nil {
 			return err
 		}
 		co.client.learnBrokers(found)

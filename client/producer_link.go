@@ -316,7 +316,8 @@ func (l *link) resolve(id uint32, baseOffset int64, err error) bool {
 	return true
 }
 
-// checkAlive fails a link that has been owed answers, and has read nothing, for the request timeout.
+// checkAlive fails a link that has been owed answers, and has read nothing, for the request
+// timeout. Meanwhile it looks whether the silent broker has been replaced as leader.
 func (l *link) checkAlive(now time.Time) {
 	if l.conn == nil {
 		return
@@ -330,5 +331,12 @@ func (l *link) checkAlive(now time.Time) {
 		l.heardAt, l.heardProgress = now, progress
 	} else if timeout := l.client.config.RequestTimeout; now.Sub(l.heardAt) > timeout {
 		l.fail(fmt.Errorf("%s has not answered for %v", l.conn.address, timeout))
+	} else {
+		signal(l.refresh)
+		for q := range l.queues {
+			if q.inFlight > 0 && q.route.leader != l.broker && q.route.leader != noBroker {
+				l.fail(fmt.Errorf("%s is silent, and broker %d now leads %v", l.conn.address, q.route.leader, q.TopicPartition))
+			}
+		}
 	}
 }

@@ -13,6 +13,9 @@ import (
 // messages to fail. Once may only mean that the broker asked is behind.
 const maxMisses = 4
 
+// electionCheckInterval is the longest pause between looks for a missing leader, while some broker answers.
+const electionCheckInterval = 250 * time.Millisecond
+
 func (p *producer) start() {
 	if p.Acks != AcksNone {
 		signal(p.refresh)
@@ -47,7 +50,11 @@ func (p *producer) keepInformed() {
 		}
 		p.report()
 		p.mu.Unlock()
-		sleep(p.life, delay.next())
+		if err == nil {
+			sleep(p.life, min(delay.next(), electionCheckInterval))
+		} else {
+			sleep(p.life, delay.next())
+		}
 	}
 }
 
@@ -97,7 +104,7 @@ func (p *producer) fetchTopics(names []string, create bool) error {
 	if len(names) == 0 {
 		return nil
 	}
-	answer, err := p.client.metadata(p.life, native.MetadataQuery{Topics: names, Create: create})
+	answer, err := p.client.routes(p.life, native.MetadataQuery{Topics: names, Create: create})
 	if err != nil {
 		return err
 	}

@@ -100,15 +100,23 @@ func (s *session) close() {
 type sessions struct {
 	mu       sync.Mutex
 	byBroker map[int32]*session
-	closed   bool
+	// usual takes the calls that any broker could, so that each sees what those before it changed.
+	usual  *session
+	closed bool
 }
 
 // find returns nil unless there is a live session with the broker, which may be anyBroker.
 func (ss *sessions) find(broker int32) *session {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
+	if broker == anyBroker && ss.usual != nil && ss.usual.alive() {
+		return ss.usual
+	}
 	for id, s := range ss.byBroker {
 		if (id == broker || broker == anyBroker) && s.alive() {
+			if broker == anyBroker {
+				ss.usual = s
+			}
 			return s
 		}
 	}
@@ -131,7 +139,9 @@ func (ss *sessions) adopt(c *conn) (*session, error) {
 		ss.byBroker = map[int32]*session{}
 	}
 	s := newSession(c)
-	ss.byBroker[c.welcome.BrokerID] = s
+	if ss.byBroker[c.welcome.BrokerID] = s; ss.usual == nil {
+		ss.usual = s
+	}
 	return s, nil
 }
 
