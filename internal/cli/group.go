@@ -92,12 +92,24 @@ func (t *target) listGroups(ctx context.Context) ([]groupSummary, error) {
 	for _, offsets := range committed {
 		maps.Copy(read, offsets)
 	}
-	ends := t.knownOffsets(ctx, slices.Collect(maps.Keys(read)), remote.End)
+	ends := t.knownOffsets(ctx, t.led(ctx, slices.Collect(maps.Keys(read))), remote.End)
 	listed := make([]groupSummary, len(groups))
 	for i, g := range groups {
 		listed[i] = groupSummary{g.ID, g.State, totalLag(committed[i], ends)}
 	}
 	return listed, nil
+}
+
+// led leaves out the partitions that are known to have no leader, which a description should not wait for.
+func (t *target) led(ctx context.Context, partitions []remote.Partition) []remote.Partition {
+	topics, _ := ask(ctx, t, t.cluster.Topics)
+	offline := make(map[remote.Partition]bool)
+	for p, placed := range (&remote.Layout{Topics: topics}).Placements {
+		if placed.Leader < 0 {
+			offline[p] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(partitions), func(p remote.Partition) bool { return offline[p] })
 }
 
 func (t *target) aboutGroup(name string, err error) error {
@@ -189,7 +201,7 @@ func (t *target) describeGroup(ctx context.Context, name string) (*groupDescript
 		}
 	}
 	partitions := slices.SortedFunc(maps.Keys(owners), remote.Partition.Compare)
-	ends := t.knownOffsets(ctx, partitions, remote.End)
+	ends := t.knownOffsets(ctx, t.led(ctx, partitions), remote.End)
 	for _, p := range partitions {
 		d.Partitions = append(d.Partitions, progress{p.Topic, p.Index, offsetIn(committed, p), offsetIn(ends, p), lagOf(p, committed, ends), owners[p]})
 	}

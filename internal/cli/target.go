@@ -24,7 +24,7 @@ const retryDelay = 50 * time.Millisecond
 
 type protocol struct {
 	defaultAddress string
-	dial           func(ctx context.Context, address string, timeout time.Duration) (remote.Cluster, error)
+	dial           func(ctx context.Context, addresses []string, timeout time.Duration) (remote.Cluster, error)
 	other          string
 }
 
@@ -45,7 +45,7 @@ type target struct {
 // addFlags gives cmd, and the commands under it, the flags that choose a cluster.
 func (t *target) addFlags(cmd *cobra.Command) {
 	flags := cmd.PersistentFlags()
-	flags.StringVarP(&t.address, "broker", "b", "", "`HOST:PORT` of a broker, or unix:PATH (default $PENSTOCK_BROKER, or the protocol's port on 127.0.0.1)")
+	flags.StringVarP(&t.address, "broker", "b", "", "`HOST:PORT` of a broker, or unix:PATH; several may be given, with commas (default $PENSTOCK_BROKER, or the protocol's port on 127.0.0.1)")
 	flags.StringVar(&t.protocol, "protocol", "", "`native|kafka` (default $PENSTOCK_PROTOCOL, or native)")
 	flags.DurationVar(&t.timeout, "timeout", 30*time.Second, "give up on a broker that has not answered for `TIME`")
 	completeFlag(cmd, "protocol", "native", "kafka")
@@ -66,23 +66,28 @@ func (t *target) connect(cmd *cobra.Command) error {
 	t.cmd, t.protocol = cmd, cmp.Or(t.protocol, os.Getenv("PENSTOCK_PROTOCOL"), "native")
 	p, known := protocols[t.protocol]
 	t.address = cmp.Or(t.address, os.Getenv("PENSTOCK_BROKER"), p.defaultAddress)
-	_, port, _ := net.SplitHostPort(t.address)
-	_, portErr := strconv.ParseUint(port, 10, 16)
-	switch local := strings.HasPrefix(t.address, "unix:"); {
+	switch {
 	case !known:
 		return usagef("the protocol is %q and must be native or kafka", t.protocol)
-	case local && t.protocol != "native":
-		return usagef("only the native protocol has Unix sockets")
-	case !local && portErr != nil:
-		return usagef("the broker %q is not one HOST:PORT, such as %s", t.address, p.defaultAddress)
 	case t.timeout <= 0:
 		return usagef("--timeout must be positive")
+	}
+	addresses := strings.Split(t.address, ",")
+	for _, address := range addresses {
+		_, port, _ := net.SplitHostPort(address)
+		_, portErr := strconv.ParseUint(port, 10, 16)
+		switch local := strings.HasPrefix(address, "unix:"); {
+		case local && t.protocol != "native":
+			return usagef("only the native protocol has Unix sockets")
+		case !local && portErr != nil:
+			return usagef("the broker %q is not HOST:PORT, such as %s", address, p.defaultAddress)
+		}
 	}
 
 	ctx, cancel := context.WithTimeout(cmd.Context(), t.timeout)
 	defer cancel()
 	var err error
-	if t.cluster, err = p.dial(ctx, t.address, t.timeout); err == nil {
+	if t.cluster, err = p.dial(ctx, addresses, t.timeout); err == nil {
 		return nil
 	}
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
@@ -114,13 +119,16 @@ func tell(ctx context.Context, t *target, request func(context.Context) error) e
 
 var transient = []errcode.Code{
 	errcode.LeaderNotAvailable, errcode.NotLeaderOrFollower, errcode.CoordinatorLoadInProgress,
-	errcode.CoordinatorNotAvailable, errcode.NotCoordinator,
+	errcode.CoordinatorNotAvailable, errcode.NotCoordinator, errcode.NotController, errcode.OffsetNotAvailable,
+	errcode.UnknownLeaderEpoch, errcode.FencedLeaderEpoch,
 }
 
 // pause waits before a retry, and reports whether there is still time for one.
-func pause(ctx context.Context) bool {
+func pause(ctx context.Context) bool { return pauseFor(ctx, retryDelay) }
+
+func pauseFor(ctx context.Context, delay time.Duration) bool {
 	select {
-	case <-time.After(retryDelay):
+	case <-time.After(delay):
 		return true
 	case <-ctx.Done():
 		return false

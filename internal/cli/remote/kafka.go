@@ -17,15 +17,15 @@ import (
 
 // kafkaCluster speaks Kafka's protocol, to Penstock or to Apache Kafka.
 type kafkaCluster struct {
-	address string
-	timeout time.Duration
-	client  *kgo.Client
-	admin   *kadm.Client
+	addresses []string
+	timeout   time.Duration
+	client    *kgo.Client
+	admin     *kadm.Client
 }
 
-// DialKafka returns once the broker at address has answered. It does not retry.
-func DialKafka(ctx context.Context, address string, timeout time.Duration) (Cluster, error) {
-	c := &kafkaCluster{address: address, timeout: timeout}
+// DialKafka returns once one of the brokers has answered. It does not retry.
+func DialKafka(ctx context.Context, addresses []string, timeout time.Duration) (Cluster, error) {
+	c := &kafkaCluster{addresses: addresses, timeout: timeout}
 	var err error
 	if c.client, err = c.newClient(); err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func DialKafka(ctx context.Context, address string, timeout time.Duration) (Clus
 
 func (c *kafkaCluster) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(options,
-		kgo.SeedBrokers(c.address), kgo.ClientID(clientID), kgo.DisableClientMetrics(), kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.SeedBrokers(c.addresses...), kgo.ClientID(clientID), kgo.DisableClientMetrics(), kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.RetryTimeout(c.timeout),
 	)...)
 }
@@ -55,8 +55,10 @@ func coded(err error, message string) error {
 	return err
 }
 
-func (c *kafkaCluster) Topics(ctx context.Context) (topics []Topic, err error) {
-	response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, c.client)
+func (c *kafkaCluster) Topics(ctx context.Context) ([]Topic, error) { return topicsAt(ctx, c.client) }
+
+func topicsAt(ctx context.Context, broker kmsg.Requestor) (topics []Topic, err error) {
+	response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, broker)
 	if err != nil {
 		return nil, coded(err, "")
 	}
@@ -97,12 +99,36 @@ func (c *kafkaCluster) CreateTopic(ctx context.Context, topic NewTopic) (int32, 
 		settings[name] = &value
 	}
 	created, err := c.admin.CreateTopic(ctx, topic.Partitions, topic.ReplicationFactor, settings, topic.Name)
+	if err == nil {
+		c.awaitEveryBroker(ctx, topic.Name, true)
+	}
 	return created.NumPartitions, coded(err, created.ErrMessage)
 }
 
 func (c *kafkaCluster) DeleteTopic(ctx context.Context, name string) error {
 	deleted, err := c.admin.DeleteTopic(ctx, name)
+	if err == nil {
+		c.awaitEveryBroker(ctx, name, false)
+	}
 	return coded(err, deleted.ErrMessage)
+}
+
+// spreadTimeout bounds the wait for a change to reach every broker, since one may be failing.
+const spreadTimeout = 2 * time.Second
+
+// awaitEveryBroker lets the next command, whichever broker it asks, see that a topic has come or gone.
+func (c *kafkaCluster) awaitEveryBroker(ctx context.Context, topic string, exists bool) {
+	ctx, cancel := context.WithTimeout(ctx, spreadTimeout)
+	defer cancel()
+	for _, broker := range c.client.DiscoveredBrokers() {
+		for ctx.Err() == nil {
+			response, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).RequestWith(ctx, broker)
+			if err != nil || len(response.Topics) != 1 || (response.Topics[0].ErrorCode == 0) == exists {
+				break
+			}
+			time.Sleep(5 * time.Millisecond)
+		}
+	}
 }
 
 func (c *kafkaCluster) Settings(ctx context.Context, topic string) (settings []Setting, err error) {

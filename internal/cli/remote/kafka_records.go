@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 // leastKafkaBatchBytes is the lowest limit that franz-go takes.
@@ -140,6 +141,9 @@ func (c *kafkaConsumer) Position(ctx context.Context, p Partition) (int64, error
 		request.IsolationLevel = 1
 	}
 	response, err := request.RequestWith(ctx, c.cluster.client.Broker(int(topic.Placements[p.Index].Leader)))
+	if err != nil && ctx.Err() == nil {
+		return 0, errcode.New(errcode.LeaderNotAvailable, "its leader does not answer: %v", err)
+	}
 	if err != nil || len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
 		return 0, cmp.Or(err, errMiscounted)
 	}

@@ -14,11 +14,16 @@ import (
 )
 
 // nativeCluster speaks Penstock's own protocol.
-type nativeCluster struct{ client *client.Client }
+type nativeCluster struct {
+	addresses []string
+	timeout   time.Duration
+	client    *client.Client
+	kafka     Cluster // nil until an Operator needs it
+}
 
 // DialNative is DialKafka for the native protocol.
-func DialNative(ctx context.Context, address string, timeout time.Duration) (Cluster, error) {
-	c, err := client.New(client.Config{Brokers: []string{address}, ClientID: clientID, RequestTimeout: timeout})
+func DialNative(ctx context.Context, addresses []string, timeout time.Duration) (Cluster, error) {
+	c, err := client.New(client.Config{Brokers: addresses, ClientID: clientID, RequestTimeout: timeout})
 	if err != nil {
 		return nil, err
 	}
@@ -26,10 +31,15 @@ func DialNative(ctx context.Context, address string, timeout time.Duration) (Clu
 		c.Close()
 		return nil, refusalIn(err)
 	}
-	return &nativeCluster{c}, nil
+	return &nativeCluster{addresses: addresses, timeout: timeout, client: c}, nil
 }
 
-func (c *nativeCluster) Close() { c.client.Close() }
+func (c *nativeCluster) Close() {
+	c.client.Close()
+	if c.kafka != nil {
+		c.kafka.Close()
+	}
+}
 
 // refusalIn is coded for the native client.
 func refusalIn(err error) error {
@@ -115,18 +125,16 @@ func (c *nativeCluster) Offsets(ctx context.Context, partitions []Partition, whi
 	case StableEnd:
 		return c.stableEnds(ctx, partitions)
 	}
-	offsets, byTopic := make(Offsets), make(map[string][]int64)
-	for _, p := range partitions {
-		listed, asked := byTopic[p.Topic]
-		if !asked {
-			var err error
-			if listed, err = list(ctx, p.Topic); !errors.Is(err, client.ErrUnknownTopic) {
-				failure = cmp.Or(failure, refusalIn(err))
-			}
-			byTopic[p.Topic] = listed
+	offsets = make(Offsets)
+	for topic, indexes := range byTopic(partitions) {
+		listed, err := list(ctx, topic, indexes...)
+		if !errors.Is(err, client.ErrUnknownTopic) {
+			failure = cmp.Or(failure, refusalIn(err))
 		}
-		if p.Index >= 0 && int(p.Index) < len(listed) {
-			offsets[p] = listed[p.Index]
+		for index, offset := range listed {
+			if offset >= 0 {
+				offsets[Partition{topic, int32(index)}] = offset
+			}
 		}
 	}
 	return offsets, failure

@@ -51,6 +51,9 @@ type Cluster interface {
 	// Commit stores offsets for a group that has no members.
 	Commit(ctx context.Context, group string, offsets Offsets) error
 
+	// Operator may be called once. What it returns lasts until Close.
+	Operator(ctx context.Context) (*Operator, error)
+
 	NewProducer(ctx context.Context, o ProducerOptions) (Producer, error)
 	NewConsumer(ctx context.Context, o ConsumerOptions) (Consumer, error)
 	Close()
