@@ -127,7 +127,7 @@ func (b *bareServer) start(spec bare.Spec) (*stage, error) {
 	if err = errors.Join(err, childOutput.Close()); err != nil {
 		return nil, err
 	}
-	s := &stage{Endpoint: load.Endpoint{Canned: true}, pid: b.child.PID(), dataDir: b.dir, clear: b.clear}
+	s := &stage{Endpoint: load.Endpoint{Canned: true}, pids: []int{b.child.PID()}, dataDir: b.dir, clear: b.clear}
 	if _, err := fmt.Fscanln(output, &s.Addr); err != nil {
 		return nil, fmt.Errorf("read the bare server's address: %w", err)
 	}

@@ -27,18 +27,20 @@ func TestMain(m *testing.M) {
 
 func TestBadCommandLinesFailBeforeMeasuring(t *testing.T) {
 	for args, want := range map[string]string{
-		"small":                             "unexpected argument",
-		"--runs 0":                          "must be positive",
-		"--scenarios smal":                  `no scenario is named "smal"`,
-		"--contenders redis":                "choose from bare, franz-go, kafka, native, penstock",
-		"--write-doc x --scenarios small":   "needs every scenario of section kafka",
-		"--write-doc x --contenders kafka":  "cannot go with --contenders",
-		"--write-doc x --set a=b":           "cannot go with --set",
-		"--write-doc x --runs 4":            "at least 5 runs",
-		"--write-doc ../go.mod":             "needs <!-- results:kafka -->",
-		"--write-doc x --max-warm-up 0":     "cannot go with --max-warm-up",
-		"--write-doc x --jvm-flags=-Xint":   "cannot go with --jvm-flags",
-		"--write-doc x --kafka-set acks=no": "cannot go with --kafka-set",
+		"small":                                 "unexpected argument",
+		"--runs 0":                              "must be positive",
+		"--scenarios smal":                      `no scenario is named "smal"`,
+		"--sections clusters":                   `no section is named "clusters"`,
+		"--sections failover --scenarios small": "no section has both",
+		"--contenders redis":                    "choose from bare, franz-go, kafka, native, penstock",
+		"--write-doc x --scenarios small":       "needs every scenario of section kafka",
+		"--write-doc x --contenders kafka":      "cannot go with --contenders",
+		"--write-doc x --set a=b":               "cannot go with --set",
+		"--write-doc x --runs 4":                "at least 5 runs",
+		"--write-doc ../go.mod":                 "needs <!-- results:kafka -->",
+		"--write-doc x --max-warm-up 0":         "cannot go with --max-warm-up",
+		"--write-doc x --jvm-flags=-Xint":       "cannot go with --jvm-flags",
+		"--write-doc x --kafka-set acks=no":     "cannot go with --kafka-set",
 	} {
 		if err := run(t.Context(), strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got error %v, want one with %q", args, err, want)

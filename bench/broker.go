@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,16 +17,17 @@ import (
 // deletionTimeout only ends a hang: a broker removes a deleted topic's files within a second.
 const deletionTimeout = 90 * time.Second
 
-// A broker is a real server. One process serves all its runs, so that it stays warm, and is stopped between them.
+// A broker is a real server, or a cluster. The same processes serve all its runs, so that they stay warm, and are
+// stopped between them.
 type broker struct {
 	parentDir string
-	launch    func(ctx context.Context, dataDir string) (*harness.Process, error)
+	launch    func(ctx context.Context, dataDir string) (harness.Cluster, error)
 	deferral  time.Duration
 	jit       bool
 	setup     []report.Fact
 
-	process *harness.Process // nil until the first stage
-	discard func()
+	nodes harness.Cluster // nil until the first stage
+	dir   string
 }
 
 func (b *broker) facts() []report.Fact { return b.setup }
@@ -33,61 +35,61 @@ func (b *broker) facts() []report.Fact { return b.setup }
 func (b *broker) compilesItself() bool { return b.jit }
 
 func (b *broker) close() {
-	if b.process != nil {
-		b.discard()
-	}
+	b.nodes.Kill()
+	_ = os.RemoveAll(b.dir) // the parent is removed in the end, and that reports any failure
 }
 
-// startAnother starts a process on a new directory. Discarding it ends the one and removes the other.
-func (b *broker) startAnother(ctx context.Context) (process *harness.Process, discard func(), err error) {
-	dir, err := os.MkdirTemp(b.parentDir, "broker-")
-	if err != nil {
-		return nil, nil, err
-	}
-	if process, err = b.launch(ctx, dir); err != nil {
-		return nil, nil, err
-	}
-	return process, func() {
-		process.Kill()
-		_ = os.RemoveAll(dir) // the parent is removed in the end, and that reports any failure
-	}, nil
+// startAnother starts the same kind of server on a new directory.
+func (b *broker) startAnother(ctx context.Context) (*broker, error) {
+	another := &broker{parentDir: b.parentDir, launch: b.launch}
+	return another, another.wake(ctx)
 }
 
 func (b *broker) wake(ctx context.Context) (err error) {
-	if b.process == nil {
-		b.process, b.discard, err = b.startAnother(ctx)
-		return err
+	if b.nodes != nil {
+		return b.signal(syscall.SIGCONT)
 	}
-	return b.signal(syscall.SIGCONT)
+	if b.dir, err = os.MkdirTemp(b.parentDir, "broker-"); err == nil {
+		b.nodes, err = b.launch(ctx, b.dir)
+	}
+	return err
 }
 
 func (b *broker) signal(sig syscall.Signal) error {
-	if !b.process.Running() {
-		return fmt.Errorf("the broker has ended with %s", b.process.Outcome())
+	for _, node := range b.nodes {
+		if !node.Running() {
+			return fmt.Errorf("broker %d has ended with %s", node.NodeID, node.Outcome())
+		}
+		node.Signal(sig)
 	}
-	return syscall.Kill(b.process.PID(), sig)
+	return nil
 }
 
-// lastWords is the end of what the broker printed, to explain a failed run.
+// lastWords is the end of what each broker printed, to explain a failed run.
 func (b *broker) lastWords() string {
 	const quotedBytes = 4 << 10
-	if b.process == nil {
-		return ""
+	var ends []string
+	for _, node := range b.nodes {
+		output := node.Output()
+		ends = append(ends, output[max(0, len(output)-quotedBytes):])
 	}
-	output := b.process.Output()
-	return output[max(0, len(output)-quotedBytes):]
+	return strings.Join(ends, "\n")
 }
 
 func (b *broker) stageProduce(ctx context.Context, w *load.Workload, _ bool) (*stage, error) {
 	if err := b.wake(ctx); err != nil {
 		return nil, err
 	}
-	addr := b.process.KafkaAddr
-	return &stage{
-		Endpoint: load.Endpoint{Addr: addr}, pid: b.process.PID(), dataDir: b.process.DataDir, deferral: b.deferral,
-		verify: func(ctx context.Context, produced load.Result) error { return w.Verify(ctx, addr, produced) },
+	endpoint, err := w.CreateTopic(ctx, b.nodes.KafkaAddrs())
+	s := &stage{
+		Endpoint: endpoint, dataDir: b.dir, deferral: b.deferral,
+		verify: func(ctx context.Context, produced load.Result) error { return w.Verify(ctx, endpoint, produced) },
 		clear:  func(ctx context.Context) error { return b.clear(ctx, w) },
-	}, w.CreateTopic(ctx, addr)
+	}
+	for _, node := range b.nodes {
+		s.pids = append(s.pids, node.PID())
+	}
+	return s, err
 }
 
 func (b *broker) stageFetch(ctx context.Context, w *load.Workload, sizeBytes int64) (*stage, error) {
@@ -100,22 +102,27 @@ func (b *broker) stageFetch(ctx context.Context, w *load.Workload, sizeBytes int
 		return nil, err
 	}
 	s.endOffsets, s.verify = produced.Partitions, nil
-	return s, w.Verify(ctx, s.Addr, produced)
+	return s, w.Verify(ctx, s.Endpoint, produced)
 }
 
 func (b *broker) clear(ctx context.Context, w *load.Workload) error {
-	if err := w.DeleteTopic(ctx, b.process.KafkaAddr); err != nil {
+	if err := w.DeleteTopic(ctx, b.nodes[0].KafkaAddr); err != nil {
 		return err
 	}
-	// Both brokers rename a deleted partition's directory, keeping its name as a prefix, and remove it later.
-	pattern := filepath.Join(b.process.DataDir, w.Topic()+"-*")
-	for began := time.Now(); time.Since(began) < deletionTimeout; {
-		left, err := filepath.Glob(pattern)
-		if err != nil {
+	// Both kinds rename a deleted partition's directory, keeping its name as a prefix, and remove it later.
+	for _, node := range b.nodes {
+		if err := awaitRemoval(ctx, filepath.Join(node.DataDir, w.Topic()+"-*")); err != nil {
 			return err
 		}
-		if len(left) == 0 {
-			return b.signal(syscall.SIGSTOP)
+	}
+	return b.signal(syscall.SIGSTOP)
+}
+
+func awaitRemoval(ctx context.Context, pattern string) error {
+	for began := time.Now(); time.Since(began) < deletionTimeout; {
+		left, err := filepath.Glob(pattern)
+		if err != nil || len(left) == 0 {
+			return err
 		}
 		if err := sleep(ctx, 10*time.Millisecond); err != nil {
 			return err

@@ -70,11 +70,10 @@ type libraryUser struct {
 
 func libraryEntrant(name string, reach func(*harness.Process) drive.Library) entrant {
 	return entrant{name: name, prepare: func(ctx context.Context, v *venue) (contender, error) {
-		prepared, err := preparePenstock(ctx, v)
+		b, err := preparePenstock(ctx, v, 1)
 		if err != nil {
 			return nil, err
 		}
-		b, _ := prepared.(*broker)
 		if name == franzName {
 			b.setup = []report.Fact{{Name: name, Value: moduleVersion("github.com/twmb/franz-go")}}
 		}
@@ -113,8 +112,9 @@ func onTopic(shape drive.Shape, touchBytes int, run func(context.Context, client
 		if err != nil {
 			return nil, err
 		}
+		s.dataDir = user.nodes[0].DataDir
 		s.deferral, s.touchBytes = 0, min(touchBytes, int(2*t.maxMiB*mebibyte))
-		r := clientRun{trial: t, library: user.reach(user.process), shape: shape, stage: s, maxRecords: min(t.maxMiB*mebibyte, maxClientBytes) / drive.ValueBytes}
+		r := clientRun{trial: t, library: user.reach(user.nodes[0]), shape: shape, stage: s, maxRecords: min(t.maxMiB*mebibyte, maxClientBytes) / drive.ValueBytes}
 		sample, err := run(ctx, r)
 		if err != nil {
 			return nil, err
@@ -126,7 +126,7 @@ func onTopic(shape drive.Shape, touchBytes int, run func(context.Context, client
 // measure meters work, and then checks the broker's files.
 func (r clientRun) measure(ctx context.Context, work func() (drive.Result, error)) (report.Sample, error) {
 	s := r.stage
-	stopProfile, err := r.startProfile(ctx, s.pid)
+	stopProfile, err := r.startProfile(ctx, s.pids[0])
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +184,7 @@ func clientConsume(name, workload string) scenario {
 	run := func(ctx context.Context, r clientRun) (report.Sample, error) {
 		// One library writes for both, so that they read the same batches.
 		user, _ := r.contender.(*libraryUser)
-		filled, err := drive.Produce(ctx, drive.Native{Addr: user.process.NativeAddr}, r.shape, clientTimeout, r.maxRecords/2)
+		filled, err := drive.Produce(ctx, drive.Native{Addr: user.nodes[0].NativeAddr}, r.shape, clientTimeout, r.maxRecords/2)
 		if err != nil {
 			return nil, err
 		}

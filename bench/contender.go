@@ -15,6 +15,11 @@ type entrant struct {
 	prepare func(ctx context.Context, v *venue) (contender, error)
 }
 
+// brokerEntrant runs that many brokers of one kind.
+func brokerEntrant(name string, count int, prepare func(ctx context.Context, v *venue, count int) (*broker, error)) entrant {
+	return entrant{name: name, prepare: func(ctx context.Context, v *venue) (contender, error) { return prepare(ctx, v, count) }}
+}
+
 // A venue is where contenders run.
 type venue struct {
 	*options
@@ -39,8 +44,8 @@ type contender interface {
 // A stage is a server that is ready for one run.
 type stage struct {
 	load.Endpoint
-	pid        int
-	dataDir    string
+	pids       []int         // one for each broker
+	dataDir    string        // holds the files of all
 	deferral   time.Duration // how long after its last answer the server may still work on the run
 	touchBytes int           // of page cache that the run is expected to need
 	endOffsets []int64       // of a stage for fetching

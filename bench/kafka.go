@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,8 +11,6 @@ import (
 )
 
 const kafkaName = "Kafka"
-
-var kafkaEntrant = entrant{name: kafkaName, prepare: prepareKafka}
 
 // jvmFlags give Kafka its usual heap and the collector that suits one core.
 func jvmFlags() []string {
@@ -34,7 +33,19 @@ func kafkaSettings() map[string]string {
 	}
 }
 
-func prepareKafka(ctx context.Context, v *venue) (contender, error) {
+// kafkaClusterSettings are added for more than one broker.
+var kafkaClusterSettings = map[string]string{
+	"replica.socket.receive.buffer.bytes": "-1",
+	// Nor must the voters give up on their leader while they are stopped.
+	"controller.quorum.fetch.timeout.ms": "3600000",
+}
+
+func prepareKafka(ctx context.Context, v *venue, count int) (*broker, error) {
+	settings := map[string]string{}
+	if count > 1 {
+		maps.Copy(settings, kafkaClusterSettings)
+	}
+	maps.Copy(settings, v.kafkaSettings)
 	if _, err := harness.KafkaClasspath(ctx); err != nil {
 		return nil, err
 	}
@@ -48,12 +59,12 @@ func prepareKafka(ctx context.Context, v *venue) (contender, error) {
 		jit:       true,
 		setup: []report.Fact{
 			{Name: kafkaName, Value: harness.KafkaVersion + " on " + javaVersion + " with `" + strings.Join(v.jvmFlags, " ") + "`"},
-			{Name: "Kafka's settings", Value: "`" + strings.Join(assignments(v.kafkaSettings), " ") + "`"},
+			{Name: "Kafka's settings", Value: "`" + strings.Join(assignments(settings), " ") + "`"},
 		},
-		launch: func(ctx context.Context, dataDir string) (*harness.Process, error) {
-			return harness.StartKafka(ctx, harness.KafkaOptions{
-				DataDir: dataDir, Settings: v.kafkaSettings, JVMFlags: v.jvmFlags, Wrapper: v.pin,
-			})
+		launch: func(ctx context.Context, dataDir string) (harness.Cluster, error) {
+			return harness.StartKafkaCluster(ctx, harness.KafkaOptions{
+				DataDir: dataDir, Settings: settings, JVMFlags: v.jvmFlags, Wrapper: v.pin,
+			}.Nodes(count))
 		},
 	}, nil
 }

@@ -14,12 +14,12 @@ import (
 const publishedRuns = 5
 
 type options struct {
-	scenarios, contenders []string // empty means all
-	runs                  int
-	duration              time.Duration
-	maxMiB                int64
-	maxWarmUp             time.Duration
-	dir                   string
+	sections, scenarios, contenders []string // empty means all
+	runs                            int
+	duration                        time.Duration
+	maxMiB                          int64
+	maxWarmUp                       time.Duration
+	dir                             string
 
 	penstockBinary   string
 	penstockArgs     []string
@@ -62,6 +62,7 @@ func parseOptions(args []string) (*options, error) {
 func (o *options) flagSet() *flag.FlagSet {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	scenarios, contenders := knownNames(sections())
+	flags.Func("sections", "comma-separated `names` from kafka, native, cluster, failover (default all)", list(&o.sections))
 	flags.Func("scenarios", "comma-separated `names` from "+strings.Join(scenarios, ", ")+" (default all)", list(&o.scenarios))
 	flags.Func("contenders", "comma-separated `names` from "+strings.Join(contenders, ", ")+" (default all)", list(&o.contenders))
 	flags.IntVar(&o.runs, "runs", publishedRuns, "measured runs of each contender in each scenario")

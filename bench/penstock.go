@@ -19,9 +19,7 @@ const (
 	penstockDeferral = 1200 * time.Millisecond
 )
 
-var penstockEntrant = entrant{name: penstockName, prepare: preparePenstock}
-
-func preparePenstock(ctx context.Context, v *venue) (contender, error) {
+func preparePenstock(ctx context.Context, v *venue, count int) (*broker, error) {
 	binary := v.penstockBinary
 	if binary == "" {
 		var err error
@@ -41,10 +39,10 @@ func preparePenstock(ctx context.Context, v *venue) (contender, error) {
 		parentDir: v.dataDir,
 		deferral:  penstockDeferral,
 		setup:     []report.Fact{{Name: penstockName, Value: build + ", " + changes}},
-		launch: func(ctx context.Context, dataDir string) (*harness.Process, error) {
-			return harness.StartPenstock(ctx, harness.PenstockOptions{
+		launch: func(ctx context.Context, dataDir string) (harness.Cluster, error) {
+			return harness.StartPenstockCluster(ctx, harness.PenstockOptions{
 				Binary: binary, DataDir: dataDir, Settings: v.penstockSettings, Args: v.penstockArgs, Wrapper: v.pin,
-			})
+			}.Nodes(count))
 		},
 	}, nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,7 +13,7 @@ import (
 
 // A runner takes one section's contenders through its scenarios.
 type runner struct {
-	*options
+	*venue
 	section    section
 	contenders []contender // in the order of section.entrants
 	progress   io.Writer
@@ -21,7 +22,7 @@ type runner struct {
 }
 
 func newRunner(ctx context.Context, s section, v *venue, progress io.Writer) (*runner, error) {
-	r := &runner{options: v.options, section: s, progress: progress, began: time.Now()}
+	r := &runner{venue: v, section: s, progress: progress, began: time.Now()}
 	for _, e := range s.entrants {
 		r.say("preparing %s", e.name)
 		c, err := e.prepare(ctx, v)
@@ -86,7 +87,7 @@ func (r *runner) runScenario(ctx context.Context, s scenario, first int) (report
 // try completes a trial that has its label, and makes the run.
 func (r *runner) try(ctx context.Context, s scenario, who int, t *trial) (report.Sample, error) {
 	r.trials++
-	t.options, t.contender, t.topic = r.options, r.contenders[who], fmt.Sprintf("bench%05d", r.trials)
+	t.options, t.pin, t.contender, t.topic = r.options, r.pin, r.contenders[who], fmt.Sprintf("bench%05d", r.trials)
 	sample, err := s.run(ctx, t)
 	if err != nil {
 		if b, ok := t.contender.(interface{ lastWords() string }); ok && ctx.Err() == nil {
@@ -113,7 +114,7 @@ func (r *runner) warmUp(ctx context.Context, s scenario, who int) (note string, 
 	}
 	name := r.section.entrants[who].name
 	var history []report.Sample
-	for began := time.Now(); time.Since(began) < r.maxWarmUp; {
+	for began := time.Now(); time.Since(began) < min(r.maxWarmUp, cmp.Or(s.maxWarmUp, r.maxWarmUp)); {
 		sample, err := r.try(ctx, s, who, &trial{label: fmt.Sprintf("%s-%s warm-up", s.name, name), warming: true})
 		if err != nil || !r.contenders[who].compilesItself() {
 			return "", err

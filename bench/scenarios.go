@@ -36,7 +36,8 @@ type scenario struct {
 	name, workload string
 	metrics        []report.Metric // the first is shown as progress
 	targets        []report.Target
-	cold           bool // has no warm-up
+	cold           bool          // has no warm-up
+	maxWarmUp      time.Duration // if set, a bound of its own
 	// run measures one contender once. It returns no sample if the scenario does not apply to that contender.
 	run func(ctx context.Context, t *trial) (report.Sample, error)
 }
@@ -44,6 +45,15 @@ type scenario struct {
 func (s scenario) with(targets ...report.Target) scenario {
 	s.targets = targets
 	return s
+}
+
+func (s scenario) warmingUpFor(longest time.Duration) scenario {
+	s.maxWarmUp = longest
+	return s
+}
+
+func fixedRate(name, workload string, traffic load.Traffic) scenario {
+	return scenario{name: name, workload: workload, metrics: []report.Metric{p99, p50, p999, recordRate, serverBusy}, run: produce(traffic, false)}
 }
 
 func roundTrip(name, workload string, traffic load.Traffic) scenario {
@@ -72,7 +82,7 @@ func produce(traffic load.Traffic, bareStores bool) func(context.Context, *trial
 		s.touchBytes = int(lastWrittenBytes[t.contender] * 3 / 2) // with room for a faster run and space prepared ahead
 		return t.perform(ctx, s, func() (load.Result, error) {
 			result, err := w.Produce(ctx, s.Endpoint, limit)
-			lastWrittenBytes[t.contender] = result.RequestBytes
+			lastWrittenBytes[t.contender] = result.RequestBytes * int64(len(s.pids))
 			return result, err
 		})
 	}
@@ -102,11 +112,12 @@ func firstStart(name, workload string) scenario {
 		if !ok {
 			return nil, nil
 		}
-		process, discard, err := b.startAnother(ctx)
+		fresh, err := b.startAnother(ctx)
 		if err != nil {
 			return nil, err
 		}
-		defer discard()
+		defer fresh.close()
+		process := fresh.nodes[0]
 		if err := sleep(ctx, idleTime); err != nil {
 			return nil, err
 		}

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/penstock-broker/penstock/internal/bench/load"
 	"github.com/penstock-broker/penstock/internal/bench/report"
@@ -16,19 +18,24 @@ type section struct {
 	scenarios []scenario
 }
 
-func sections() []section { return []section{kafkaSection(), nativeSection()} }
+func sections() []section {
+	return []section{kafkaSection(), nativeSection(), clusterSection(), failoverSection()}
+}
+
+var (
+	small       = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 16, InFlight: 5}
+	smallSingly = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 16, InFlight: 5, SendSingly: true}
+	pingPong    = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 1, InFlight: 1}
+	steady      = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 3, InFlight: 5, Interval: time.Millisecond}
+	// The record counts are the most that fit in 16,384 and 1,000,000 bytes.
+	batch16KiB = load.Traffic{RecordBytes: 1024, RecordsPerBatch: 15, Connections: 4, InFlight: 5}
+	batch1MB   = load.Traffic{RecordBytes: 1024, RecordsPerBatch: 967, Connections: 4, InFlight: 5}
+)
 
 // kafkaSection compares servers on the Kafka protocol. The busiest scenario is first because it warms a JVM soonest.
 func kafkaSection() section {
-	small := load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 16, InFlight: 5}
-	smallSingly := small
-	smallSingly.SendSingly = true
-	pingPong := load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 1, InFlight: 1}
-	// The record counts are the most that fit in 16,384 and 1,000,000 bytes.
-	batch16KiB := load.Traffic{RecordBytes: 1024, RecordsPerBatch: 15, Connections: 4, InFlight: 5}
-	batch1MB := load.Traffic{RecordBytes: 1024, RecordsPerBatch: 967, Connections: 4, InFlight: 5}
-
-	return section{name: "kafka", entrants: []entrant{penstockEntrant, kafkaEntrant, bareEntrant}, scenarios: []scenario{
+	entrants := []entrant{brokerEntrant(penstockName, 1, preparePenstock), brokerEntrant(kafkaName, 1, prepareKafka), bareEntrant}
+	return section{name: "kafka", entrants: entrants, scenarios: []scenario{
 		smallProduce("small", "100 B a request, 16 connections, 5 in flight", small).
 			with(versus(recordsPerCPU, report.AtLeast, 3, kafkaName)),
 		smallProduce("small-singly", "100 B a request, 16 connections, 5 in flight, sent singly", smallSingly).
@@ -43,6 +50,21 @@ func kafkaSection() section {
 			with(versus(bytesPerCPU, report.AtLeast, 1, kafkaName)),
 		firstStart("start", "First start").
 			with(versus(startTime, report.AtMost, 100, ""), versus(idleMemory, report.AtMost, 30, "")),
+	}}
+}
+
+const clusterSize = 3
+
+// clusterSection compares clusters in which every broker holds every partition.
+func clusterSection() section {
+	entrants := []entrant{brokerEntrant(penstockName, clusterSize, preparePenstock), brokerEntrant(kafkaName, clusterSize, prepareKafka)}
+	return section{name: "cluster", entrants: entrants, scenarios: []scenario{
+		smallProduce("cluster-small", "100 B a request, 16 connections, 5 in flight, sent singly", smallSingly).
+			with(versus(recordsPerCPU, report.AtLeast, 2, kafkaName)).warmingUpFor(150 * time.Second),
+		batchProduce("cluster-batch", "1 KiB records in 16 KiB batches", batch16KiB).
+			with(versus(bytesPerCPU, report.AtLeast, 2, kafkaName)).warmingUpFor(30 * time.Second),
+		fixedRate("cluster-latency", "100 B a request, 1,000 a second", steady).
+			with(versus(p99, report.AtMost, 0.5, kafkaName)).warmingUpFor(30 * time.Second),
 	}}
 }
 
@@ -64,7 +86,7 @@ func knownNames(all []section) (scenarios, contenders []string) {
 	return scenarios, slices.Compact(contenders)
 }
 
-// choose narrows the sections to the scenarios and contenders asked for, and drops those left with nothing to run.
+// choose narrows the sections to what was asked for, and drops those left with nothing to run.
 func choose(all []section, o *options) ([]section, error) {
 	scenarios, contenders := knownNames(all)
 	if err := checkNames("scenario", o.scenarios, scenarios); err != nil {
@@ -73,8 +95,15 @@ func choose(all []section, o *options) ([]section, error) {
 	if err := checkNames("contender", o.contenders, contenders); err != nil {
 		return nil, err
 	}
-	var chosen []section
+	var sectionNames []string
 	for _, s := range all {
+		sectionNames = append(sectionNames, s.name)
+	}
+	if err := checkNames("section", o.sections, sectionNames); err != nil {
+		return nil, err
+	}
+	var chosen []section
+	for _, s := range keep(all, o.sections, func(s section) string { return s.name }) {
 		narrowed := section{
 			name:      s.name,
 			scenarios: keep(s.scenarios, o.scenarios, func(sc scenario) string { return sc.name }),
@@ -88,6 +117,9 @@ func choose(all []section, o *options) ([]section, error) {
 			return nil, fmt.Errorf("--write-doc needs every scenario of section %s: %s", s.name, strings.Join(whole, ","))
 		}
 		chosen = append(chosen, narrowed)
+	}
+	if len(chosen) == 0 {
+		return nil, errors.New("no section has both a scenario and a contender that were asked for")
 	}
 	return chosen, nil
 }

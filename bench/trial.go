@@ -22,13 +22,14 @@ var compilerShare = report.Metric{Name: "JIT compiler's share", Unit: "%"}
 // A trial is one run of one contender.
 type trial struct {
 	*options
+	pin       []string
 	contender contender
 	topic     string
 	label     string // unique among measured runs
 	warming   bool   // the figures only decide when to stop warming up
 }
 
-// usage is the CPU time that a run cost its server.
+// usage is the CPU time that a run cost its server, or all brokers of its cluster.
 type usage struct {
 	underLoad time.Duration // of the process, until the last answer
 	process   time.Duration // of the process, until its deferred work was done
@@ -38,7 +39,7 @@ type usage struct {
 
 // perform puts the load on a stage, checks the outcome and clears the stage.
 func (t *trial) perform(ctx context.Context, s *stage, drive func() (load.Result, error)) (report.Sample, error) {
-	stopProfile, err := t.startProfile(ctx, s.pid)
+	stopProfile, err := t.startProfile(ctx, s.pids[0])
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +65,7 @@ func (t *trial) meter(ctx context.Context, s *stage, drive func() (load.Result, 
 			return load.Result{}, usage{}, err
 		}
 	}
-	clock := processClock{pid: s.pid}
+	clock := processClock{pids: s.pids}
 	compilerBefore, before := clock.compiler(), clock.total()
 	result, err := drive()
 	if err != nil {
@@ -87,22 +88,25 @@ func (t *trial) settle(ctx context.Context, s *stage) (time.Duration, error) {
 	return host.WriteBack(s.dataDir)
 }
 
-// processClock keeps the errors of its readings for one check at the end.
+// processClock adds up processes, and keeps the errors of its readings for one check at the end.
 type processClock struct {
-	pid int
-	err error
+	pids []int
+	err  error
 }
 
-func (c *processClock) total() time.Duration { return c.keep(host.CPUTime(c.pid)) }
+func (c *processClock) total() time.Duration { return c.sum(host.CPUTime) }
 
 // compiler finds HotSpot's "C1 CompilerThread" and "C2 CompilerThread", whose names the kernel cuts short.
 func (c *processClock) compiler() time.Duration {
-	return c.keep(host.ThreadCPUTime(c.pid, "CompilerThre"))
+	return c.sum(func(pid int) (time.Duration, error) { return host.ThreadCPUTime(pid, "CompilerThre") })
 }
 
-func (c *processClock) keep(reading time.Duration, err error) time.Duration {
-	c.err = errors.Join(c.err, err)
-	return reading
+func (c *processClock) sum(read func(pid int) (time.Duration, error)) (total time.Duration) {
+	for _, pid := range c.pids {
+		reading, err := read(pid)
+		total, c.err = total+reading, errors.Join(c.err, err)
+	}
+	return total
 }
 
 func newSample(result load.Result, spent usage) report.Sample {

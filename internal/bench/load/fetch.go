@@ -32,7 +32,7 @@ func (w *Workload) Fetch(ctx context.Context, from Endpoint, endOffsets []int64,
 		}
 		scripts[partition] = f
 	}
-	return w.drive(ctx, from.Addr, scripts, 1, limit)
+	return w.drive(ctx, from, scripts, pace{inFlight: 1}, limit)
 }
 
 // CannedFetch is the answer that a canned endpoint must give to Fetch, in three pieces. Its records are as many whole

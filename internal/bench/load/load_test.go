@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -211,6 +213,43 @@ func TestVerifyNoticesLostRecords(t *testing.T) {
 	answer := answerFrame(&kmsg.ListOffsetsResponse{Version: 6, Topics: []kmsg.ListOffsetsResponseTopic{{
 		Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 9}},
 	}}})
-	err := New("t", tiny).Verify(t.Context(), serve(t, bare.Spec{Answer: answer}).Addr, Result{Partitions: []int64{10}})
+	err := New("t", tiny).Verify(t.Context(), serve(t, bare.Spec{Answer: answer}), Result{Partitions: []int64{10}})
 	wantError(t, err, "end at offsets [9], but [10] records were acknowledged")
+}
+
+func TestFixedRateCountsFromWhenARequestWasDue(t *testing.T) {
+	const interval, stall = time.Millisecond, 100 * time.Millisecond
+	traffic := tiny
+	traffic.Interval = interval
+	w := New("t", traffic)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer conn.Close()
+		time.Sleep(stall) // the fault's length, not a wait
+		request := make([]byte, w.newProducer(0, true).frameBytes)
+		for err == nil {
+			if _, err = io.ReadFull(conn, request); err == nil {
+				_, err = conn.Write(w.CannedProduce())
+			}
+		}
+	}()
+	result, err := w.Produce(t.Context(), Endpoint{Addr: listener.Addr().String(), Canned: true}, Limit{Duration: stall / 2})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if most := int64(result.Elapsed / interval); result.Records > most || result.Records < 2 {
+		t.Errorf("%d requests were sent in %v", result.Records, result.Elapsed)
+	}
+	// Only the first request was on the wire during the stall, but all that came due waited for it.
+	if median := time.Duration(result.Latency.ValueAtPercentile(50)); median < time.Duration(result.Records/4)*interval {
+		t.Errorf("the median of %d requests is %v, which hides the stall", result.Records, median)
+	}
 }

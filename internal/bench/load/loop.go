@@ -35,8 +35,18 @@ type connection struct {
 	inbox    []byte // the start of the next answer; grows to hold the largest
 }
 
-// loop is a closed-loop run: each answer makes room for another request.
+// pace says when a connection may send: whenever it has fewer than inFlight requests unanswered and, with an interval,
+// only what is due.
+type pace struct {
+	inFlight int
+	interval time.Duration
+}
+
+// loop is one run.
 type loop struct {
+	pace
+	timer       *rawio.Timer // with an interval; its id follows those of the connections
+	due         int          // how many requests have come due, on all connections
 	poller      *rawio.Poller
 	connections []*connection
 	limit       Limit
@@ -47,18 +57,18 @@ type loop struct {
 }
 
 // drive runs one script on each of as many new connections.
-func (w *Workload) drive(ctx context.Context, addr string, scripts []script, inFlight int, limit Limit) (Result, error) {
+func (w *Workload) drive(ctx context.Context, to Endpoint, scripts []script, p pace, limit Limit) (Result, error) {
 	poller, err := rawio.NewPoller()
 	if err != nil {
 		return Result{}, err
 	}
-	l := &loop{poller: poller, limit: limit, recordBytes: int64(w.traffic.RecordBytes), result: Result{
+	l := &loop{pace: p, poller: poller, limit: limit, recordBytes: int64(w.traffic.RecordBytes), result: Result{
 		Latency:    hdrhistogram.New(1, int64(time.Hour), 3),
 		Partitions: make([]int64, len(scripts)),
 	}}
 	defer l.close()
-	for _, s := range scripts {
-		if err := l.connect(ctx, addr, s, inFlight); err != nil {
+	for partition, s := range scripts {
+		if err := l.connect(ctx, to.leaderOf(partition), s); err != nil {
 			return Result{}, err
 		}
 	}
@@ -66,7 +76,7 @@ func (w *Workload) drive(ctx context.Context, addr string, scripts []script, inF
 	return l.result, err
 }
 
-func (l *loop) connect(ctx context.Context, addr string, s script, inFlight int) error {
+func (l *loop) connect(ctx context.Context, addr string, s script) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return err
@@ -77,7 +87,7 @@ func (l *loop) connect(ctx context.Context, addr string, s script, inFlight int)
 	}
 	c := &connection{
 		id: len(l.connections), socket: socket, script: s,
-		sentAt: make([]time.Duration, inFlight), inbox: make([]byte, 0, 4<<10),
+		sentAt: make([]time.Duration, l.inFlight), inbox: make([]byte, 0, 4<<10),
 	}
 	l.connections = append(l.connections, c)
 	return l.poller.Add(socket, c.id)
@@ -87,17 +97,26 @@ func (l *loop) close() {
 	for _, c := range l.connections {
 		_ = c.socket.Close()
 	}
+	if l.timer != nil {
+		_ = l.timer.Close()
+	}
 	_ = l.poller.Close()
 }
 
 func (l *loop) run(ctx context.Context) error {
 	l.start = time.Now()
+	if l.interval > 0 {
+		var err error
+		if l.timer, err = l.poller.AddTimer(l.interval, len(l.connections)); err != nil {
+			return err
+		}
+	}
 	for _, c := range l.connections {
 		if err := l.serve(c, unix.EPOLLOUT); err != nil {
 			return err
 		}
 	}
-	for l.unanswered > 0 {
+	for l.unanswered > 0 || l.timer != nil && !l.limitReached() {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -105,16 +124,31 @@ func (l *loop) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(events) == 0 && time.Since(l.start)-l.result.Elapsed > stallTimeout {
+		if (len(events) == 0 || l.timer != nil) && time.Since(l.start)-l.result.Elapsed > stallTimeout {
 			return fmt.Errorf("no answer to %d requests for %v", l.unanswered, stallTimeout)
 		}
 		for _, event := range events {
-			if err := l.serve(l.connections[event.Fd], event.Events); err != nil {
+			if int(event.Fd) == len(l.connections) {
+				err = l.tick()
+			} else {
+				err = l.serve(l.connections[event.Fd], event.Events)
+			}
+			if err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (l *loop) tick() error {
+	beats, err := l.timer.Beats()
+	for ; beats > 0 && err == nil && !l.limitReached(); beats-- {
+		c := l.connections[l.due%len(l.connections)]
+		l.due++
+		err = l.serve(c, unix.EPOLLOUT)
+	}
+	return err
 }
 
 func (l *loop) serve(c *connection, events uint32) error {
@@ -156,13 +190,21 @@ func (l *loop) send(c *connection) error {
 
 func (l *loop) refill(c *connection) bool {
 	room := len(c.sentAt) - (c.sent - c.answered)
-	if room == 0 || l.limitReached() {
+	next := c.sent*len(l.connections) + c.id // its number among all requests, with an interval
+	// A request that is due is sent even after the limit: to drop the late ones would flatter the server.
+	if room == 0 || l.timer == nil && l.limitReached() || l.timer != nil && next >= l.due {
 		return false
 	}
+	if l.timer != nil {
+		room = 1
+	}
 	frames, count := c.script.requests(room)
-	now := time.Since(l.start)
+	since := time.Since(l.start)
+	if l.timer != nil {
+		since = time.Duration(next+1) * l.interval
+	}
 	for range count {
-		c.sentAt[c.sent%len(c.sentAt)] = now
+		c.sentAt[c.sent%len(c.sentAt)] = since
 		c.sent++
 	}
 	c.unsent = frames

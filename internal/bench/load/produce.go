@@ -5,18 +5,33 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Produce writes to the workload's topic, which must be empty, with acks=all until the limit is reached.
+// Produce writes to the workload's topic, which must be empty or just primed, with acks=all until the limit is reached.
 // Every answer must report success and the next offset of its partition.
 func (w *Workload) Produce(ctx context.Context, to Endpoint, limit Limit) (Result, error) {
+	return w.produce(ctx, to, w.traffic.Interval, limit)
+}
+
+// prime writes one cycle of batches to each partition. A follower may take a second to start on a new partition, and
+// that is no part of a run.
+func (w *Workload) prime(ctx context.Context, to Endpoint) error {
+	_, err := w.produce(ctx, to, 0, Limit{Bytes: 1}) // every window is filled before the first answer is read
+	w.primed = w.traffic.InFlight
+	return err
+}
+
+func (w *Workload) produce(ctx context.Context, to Endpoint, interval time.Duration, limit Limit) (Result, error) {
 	scripts := make([]script, w.traffic.Connections)
 	for partition := range scripts {
-		scripts[partition] = w.newProducer(int32(partition), to.Canned)
+		p := w.newProducer(int32(partition), to.Canned)
+		p.sent, p.answered = w.primed, w.primed
+		scripts[partition] = p
 	}
-	return w.drive(ctx, to.Addr, scripts, w.traffic.InFlight, limit)
+	return w.drive(ctx, to, scripts, pace{w.traffic.InFlight, interval}, limit)
 }
 
 // CannedProduce is the answer that a canned endpoint must give to Produce. It is as long as a broker's.

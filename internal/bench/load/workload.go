@@ -13,20 +13,32 @@ import (
 	"github.com/penstock-broker/penstock/codec/batch"
 )
 
-// Traffic is the shape of a load. Every number must be positive.
+// Traffic is the shape of a load. Every number but Interval must be positive.
 type Traffic struct {
 	RecordBytes     int  // size of a record's value; records have no key
 	RecordsPerBatch int  // a Produce request carries one batch
 	Connections     int  // also the number of partitions
 	InFlight        int  // unanswered Produce requests on each connection
 	SendSingly      bool // one system call for each request, not one for all that the window has room for
+	// Interval, if set, is the time from one Produce request to the next, whatever has become of the last. The
+	// connections take turns. Otherwise each answer releases a request.
+	Interval time.Duration
 }
 
 // Endpoint is a server to drive.
 type Endpoint struct {
 	Addr string
+	// Leaders, in a cluster, are the brokers that lead the partitions in turn. Addr is one of them.
+	Leaders []string
 	// Canned marks a server that gives every request the same answer: see CannedProduce and CannedFetch.
 	Canned bool
+}
+
+func (e Endpoint) leaderOf(partition int) string {
+	if len(e.Leaders) == 0 {
+		return e.Addr
+	}
+	return e.Leaders[partition%len(e.Leaders)]
 }
 
 // Limit ends a run: no request is sent once either bound is reached. Zero is no bound.
@@ -41,7 +53,7 @@ type Result struct {
 	Bytes        int64 // of record values
 	RequestBytes int64 // on the wire
 	Elapsed      time.Duration
-	Latency      *hdrhistogram.Histogram // nanoseconds from the first attempt to send a request to its whole answer
+	Latency      *hdrhistogram.Histogram // nanoseconds from when a request was due, or first tried, to its whole answer
 	Partitions   []int64                 // Records, by partition
 }
 
@@ -50,6 +62,7 @@ type Workload struct {
 	topic   string
 	traffic Traffic
 	cycles  [][]batch.Batch // by partition; the nth batch of a partition is cycle[n % len(cycle)]
+	primed  int             // batches in each partition before the run: none, or one cycle
 }
 
 // New builds the batches, from random bytes that are the same in every run.

@@ -51,15 +51,17 @@ func TestTargetsAreJudgedOnMedians(t *testing.T) {
 		measured float64
 		outcome  Outcome
 	}{
-		{Target{rate, "ours", AtLeast, 3, "theirs"}, 3, Met},
-		{Target{rate, "ours", AtLeast, 3.01, "theirs"}, 3, Missed},
-		{Target{rate, "ours", AtMost, 3, "theirs"}, 3, Met},
-		{Target{rate, "ours", AtMost, 2.99, "theirs"}, 3, Missed},
-		{Target{delay, "ours", AtMost, 5, ""}, 5, Met},
-		{Target{delay, "ours", AtMost, 4, ""}, 5, Missed},
-		{Target{delay, "ours", AtMost, 100, "theirs"}, 0, NotMeasured},
-		{Target{rate, "ours", AtLeast, 1, "absent"}, 0, NotMeasured},
-		{Target{rate, "absent", AtMost, 1, "theirs"}, 0, NotMeasured},
+		{Target{rate, "ours", AtLeast, 3, "theirs", false}, 3, Met},
+		{Target{rate, "ours", AtLeast, 3.01, "theirs", false}, 3, Missed},
+		{Target{rate, "ours", AtMost, 3, "theirs", false}, 3, Met},
+		{Target{rate, "ours", AtMost, 2.99, "theirs", false}, 3, Missed},
+		{Target{rate, "ours", AtMost, 30, "", true}, 31, Missed},
+		{Target{rate, "ours", AtLeast, 1, "", true}, 1, Met},
+		{Target{delay, "ours", AtMost, 5, "", false}, 5, Met},
+		{Target{delay, "ours", AtMost, 4, "", false}, 5, Missed},
+		{Target{delay, "ours", AtMost, 100, "theirs", false}, 0, NotMeasured},
+		{Target{rate, "ours", AtLeast, 1, "absent", false}, 0, NotMeasured},
+		{Target{rate, "absent", AtMost, 1, "theirs", false}, 0, NotMeasured},
 	} {
 		got := NewRow("row", "Row", nil, []Target{test.target}, samples).Verdicts[0]
 		if got.Measured != test.measured || got.Outcome != test.outcome {
@@ -70,7 +72,7 @@ func TestTargetsAreJudgedOnMedians(t *testing.T) {
 
 func exampleSection() *Section {
 	row := NewRow("copy", "Copy | paste", []Metric{rate, delay},
-		[]Target{{rate, "ours", AtLeast, 4, "theirs"}, {delay, "ours", AtMost, 10, ""}}, samples)
+		[]Target{{rate, "ours", AtLeast, 4, "theirs", false}, {delay, "ours", AtMost, 10, "", false}}, samples)
 	row.Notes = []string{"warm"}
 	return &Section{Name: "demo", Facts: []Fact{{"Kernel", "7"}}, Contenders: []string{"ours", "theirs"}, Rows: []Row{row}}
 }

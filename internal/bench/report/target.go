@@ -18,6 +18,8 @@ type Target struct {
 	Bound     Bound   `json:"bound"`
 	Limit     float64 `json:"limit"`
 	Against   string  `json:"against,omitempty"` // empty when Limit is in the metric's unit
+	// EveryRun judges the contender's worst run in place of its median.
+	EveryRun bool `json:"every_run,omitempty"`
 }
 
 // Outcome is how a target fared.
@@ -46,7 +48,11 @@ func (t Target) judge(figure Figure) Verdict {
 	if !ok || divisor == 0 {
 		return Verdict{Target: t, Outcome: NotMeasured}
 	}
-	measured := own.Median / divisor
+	measured := own.Median
+	if t.EveryRun {
+		measured = map[Bound]float64{AtMost: own.Max, AtLeast: own.Min}[t.Bound]
+	}
+	measured /= divisor
 	if t.Bound == AtMost && measured <= t.Limit || t.Bound == AtLeast && measured >= t.Limit {
 		return Verdict{Target: t, Measured: measured, Outcome: Met}
 	}
@@ -60,6 +66,9 @@ func (v Verdict) describe() (goal, measured string) {
 		unit, against = "×", " "+v.Against
 	}
 	goal = fmt.Sprintf("%s %s %g%s%s", v.Name, v.Bound, v.Limit, unit, against)
+	if v.EveryRun {
+		goal += " in every run"
+	}
 	if v.Outcome == NotMeasured {
 		return goal, absent
 	}

@@ -83,15 +83,16 @@ func (l *Load) ConsumeNative(c Consumer) {
 			return err
 		}
 		defer cluster.Close()
-		consumer, err := client.NewConsumer(cluster, client.Bytes{}, client.Bytes{}, client.ConsumerConfig{
-			Topics: []string{l.Topic}, Group: c.Group, ReadCommitted: c.ReadCommitted, ManualCommit: true,
-			SessionTimeout: 2 * l.Timeout, HeartbeatInterval: l.Timeout / 8, MaxPollInterval: 4 * l.Timeout,
-			OnAssigned: func(_ context.Context, assigned []client.TopicPartition) {
+		config := client.ConsumerConfig{Topics: []string{l.Topic}, Group: c.Group, ReadCommitted: c.ReadCommitted, ManualCommit: true}
+		if c.Group != "" {
+			config.SessionTimeout, config.HeartbeatInterval, config.MaxPollInterval = 2*l.Timeout, l.Timeout/8, 4*l.Timeout
+			config.OnAssigned = func(_ context.Context, assigned []client.TopicPartition) {
 				for _, tp := range assigned {
 					reader.Assign(tp.Partition)
 				}
-			},
-		})
+			}
+		}
+		consumer, err := client.NewConsumer(cluster, client.Bytes{}, client.Bytes{}, config)
 		if err != nil {
 			return err
 		}

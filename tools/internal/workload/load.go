@@ -136,8 +136,11 @@ func (l *Load) Finish() {
 		All:       Entries(fixture.ReadAll(l.t, l.brokers[0], l.Topic)),
 		Committed: Entries(fixture.ReadCommitted(l.t, l.brokers[0], l.Topic)),
 	}
+	began := time.Now()
 	l.await("the consumers", func() error {
-		if who := l.history.Behind(log); who != "" && !l.t.Failed() {
+		// After a failure some may never arrive, and the history says more than a timeout.
+		hopeless := l.t.Failed() && time.Since(began) > 10*time.Second
+		if who := l.history.Behind(log); who != "" && !hopeless {
 			return fmt.Errorf("%s is behind", who)
 		}
 		return nil
