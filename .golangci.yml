@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [conformance, interop, invariants]
+  build-tags: [chaos, conformance, interop, invariants]
 
 linters:
   default: standard

@@ -9,10 +9,10 @@ FUZZTIME ?= 10s
 RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$')
 
 .DEFAULT_GOAL := help
-.PHONY: help build run test race lint interop conformance fuzz bench
+.PHONY: help build run test race lint interop conformance chaos chaos-planted fuzz bench
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write bin/penstock
 	CGO_ENABLED=0 $(GO) build -o bin/penstock ./cmd/penstock
@@ -38,6 +38,12 @@ interop: ## Run real Kafka clients against the broker; needs kcat, a JDK, Maven,
 # The package comes first, since go test passes on the flags after it that it does not know.
 conformance: ## Compare Penstock's answers with Apache Kafka's; needs a JDK and Maven (TEST_FLAGS)
 	CGO_ENABLED=0 $(GO) test ./tools/conformance -count=1 -tags conformance -timeout 1h -run Conformance $(TEST_FLAGS)
+
+chaos: ## Kill, pause, cut off and wipe three brokers under load; needs root, iproute2 and nftables (TEST_FLAGS)
+	CGO_ENABLED=0 $(GO) test ./tools/chaos -count=1 -tags chaos -timeout 2h $(TEST_FLAGS)
+
+chaos-planted: ## Check that the chaos test catches bugs planted in the broker; needs the same (TEST_FLAGS)
+	$(MAKE) chaos TEST_FLAGS='-v -run Planted -planted $(TEST_FLAGS)'
 
 fuzz: ## Run every fuzz target for FUZZTIME each
 	GO=$(GO) tools/fuzz.sh $(FUZZTIME)
