@@ -79,6 +79,9 @@ func produce(traffic load.Traffic, bareStores bool) func(context.Context, *trial
 			return nil, err
 		}
 		limit := load.Limit{Duration: t.duration, Bytes: t.maxMiB * mebibyte}
+		if traffic.Interval > 0 {
+			limit.Duration *= 2 // or there are too few requests for a p99
+		}
 		s.touchBytes = int(lastWrittenBytes[t.contender] * 3 / 2) // with room for a faster run and space prepared ahead
 		return t.perform(ctx, s, func() (load.Result, error) {
 			result, err := w.Produce(ctx, s.Endpoint, limit)

@@ -26,7 +26,7 @@ var (
 	small       = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 16, InFlight: 5}
 	smallSingly = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 16, InFlight: 5, SendSingly: true}
 	pingPong    = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 1, InFlight: 1}
-	steady      = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 3, InFlight: 5, Interval: time.Millisecond}
+	steady      = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 3, InFlight: 5, Interval: 2 * time.Millisecond}
 	// The record counts are the most that fit in 16,384 and 1,000,000 bytes.
 	batch16KiB = load.Traffic{RecordBytes: 1024, RecordsPerBatch: 15, Connections: 4, InFlight: 5}
 	batch1MB   = load.Traffic{RecordBytes: 1024, RecordsPerBatch: 967, Connections: 4, InFlight: 5}
@@ -63,7 +63,7 @@ func clusterSection() section {
 			with(versus(recordsPerCPU, report.AtLeast, 2, kafkaName)).warmingUpFor(150 * time.Second),
 		batchProduce("cluster-batch", "1 KiB records in 16 KiB batches", batch16KiB).
 			with(versus(bytesPerCPU, report.AtLeast, 2, kafkaName)).warmingUpFor(30 * time.Second),
-		fixedRate("cluster-latency", "100 B a request, 1,000 a second", steady).
+		fixedRate("cluster-latency", "100 B a request, 500 a second", steady).
 			with(versus(p99, report.AtMost, 0.5, kafkaName)).warmingUpFor(30 * time.Second),
 	}}
 }
