@@ -121,6 +121,11 @@ func (r random) fetchResponse() (ours *FetchResponse, records [][]byte, twin *km
 				result.DivergingEpoch = EpochEnd{r.Int32(), r.Int64()}
 				p.DivergingEpoch.Epoch, p.DivergingEpoch.EndOffset = result.DivergingEpoch.Epoch, result.DivergingEpoch.EndOffset
 			}
+			if result.Redirected = r.IntN(4) == 0; result.Redirected {
+				if result.CurrentLeader = (Leader{r.Int32(), r.Int32()}); r.version >= 16 {
+					p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = result.CurrentLeader.ID, result.CurrentLeader.Epoch
+				}
+			}
 			if count := r.IntN(4) - 1; count >= 0 {
 				result.AbortedTransactions = make([]AbortedTransaction, count)
 				p.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, count)
@@ -134,6 +139,12 @@ func (r random) fetchResponse() (ours *FetchResponse, records [][]byte, twin *km
 			records = append(records, p.RecordBatches)
 		}
 		twin.Topics = append(twin.Topics, topic)
+	}
+	for range r.IntN(3) {
+		endpoint, rack := r.endpoint()
+		if ours.Endpoints = append(ours.Endpoints, endpoint); r.version >= 16 {
+			twin.Brokers = append(twin.Brokers, kmsg.FetchResponseBroker{NodeID: endpoint.ID, Host: endpoint.Host, Port: endpoint.Port, Rack: rack})
+		}
 	}
 	return ours, records, twin
 }

@@ -80,6 +80,11 @@ func (r random) produceResponse() (*ProduceResponse, *kmsg.ProduceResponse) {
 				Topic: Topic{[]byte(topic.Topic), topic.TopicID}, Index: p.Partition, ErrorCode: p.ErrorCode, ErrorMessage: p.ErrorMessage,
 				BaseOffset: p.BaseOffset, LogAppendTimeMillis: p.LogAppendTime, LogStartOffset: p.LogStartOffset,
 			}
+			if result.Redirected = r.IntN(4) == 0; result.Redirected {
+				if result.CurrentLeader = (Leader{r.Int32(), r.Int32()}); r.version >= 10 {
+					p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = result.CurrentLeader.ID, result.CurrentLeader.Epoch
+				}
+			}
 			for range r.IntN(3) {
 				blamed := RecordError{r.int32(), r.text()}
 				result.RecordErrors = append(result.RecordErrors, blamed)
@@ -88,6 +93,12 @@ func (r random) produceResponse() (*ProduceResponse, *kmsg.ProduceResponse) {
 			ours.Partitions, topic.Partitions = append(ours.Partitions, result), append(topic.Partitions, p)
 		}
 		twin.Topics = append(twin.Topics, topic)
+	}
+	for range r.IntN(3) {
+		endpoint, rack := r.endpoint()
+		if ours.Endpoints = append(ours.Endpoints, endpoint); r.version >= 10 {
+			twin.Brokers = append(twin.Brokers, kmsg.ProduceResponseBroker{NodeID: endpoint.ID, Host: endpoint.Host, Port: endpoint.Port, Rack: rack})
+		}
 	}
 	return ours, twin
 }

@@ -40,6 +40,13 @@ func (r random) nullableText() *string {
 	return new(r.text())
 }
 
+func (r random) endpoint() (e Endpoint, rack *string) {
+	if e = (Endpoint{r.int32(), r.text(), r.int32(), r.text()}); e.Rack != "" {
+		rack = &e.Rack
+	}
+	return e, rack
+}
+
 func (r random) count() int {
 	if r.IntN(60) == 0 {
 		return 130

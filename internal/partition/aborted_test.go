@@ -73,12 +73,6 @@ func (w *abortTwin) compare() {
 	}
 }
 
-func (w *abortTwin) checkpointNow() {
-	w.upkeep.Lock()
-	defer w.upkeep.Unlock()
-	w.must(w.withLog(w.checkpoint))
-}
-
 // restartAfter changes files while the partition is closed.
 func (w *abortTwin) restartAfter(change func(indexPath string) error) {
 	w.close()

@@ -20,11 +20,13 @@ type compactRig struct {
 	path      string
 	now       time.Time
 	sequences map[int64]int32
+	nodeID    int32
+	placement replica.Placement
 }
 
 // newCompactRig takes topic settings as keys and values in turn.
 func newCompactRig(t testing.TB, settings ...string) *compactRig {
-	r := &compactRig{t: t, path: t.TempDir(), now: time.Now().Truncate(time.Millisecond), sequences: map[int64]int32{}}
+	r := &compactRig{t: t, path: t.TempDir(), now: time.Now().Truncate(time.Millisecond), sequences: map[int64]int32{}, placement: alone}
 	overrides := map[string]string{"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "1000"}
 	for i := 0; i < len(settings); i += 2 {
 		overrides[settings[i]] = settings[i+1]
@@ -53,7 +55,7 @@ func newTestStore(t testing.TB, path string, nodeID int32) *Store {
 }
 
 func (r *compactRig) open(settings *config.Topic) {
-	r.Partition = newTestStore(r.t, r.path, 0).Open(ID{Topic: "t"}, settings, alone)
+	r.Partition = newTestStore(r.t, r.path, r.nodeID).Open(ID{Topic: "t"}, settings, r.placement)
 	r.must(r.Err())
 }
 
@@ -68,6 +70,12 @@ func (r *compactRig) kill() {
 	r.must(r.closeLog(false))
 	r.store.Close()
 	r.open(r.settings.Load())
+}
+
+func (r *compactRig) checkpointNow() {
+	r.upkeep.Lock()
+	defer r.upkeep.Unlock()
+	r.must(r.withLog(r.checkpoint))
 }
 
 func (r *compactRig) files() []os.DirEntry {
