@@ -1,6 +1,9 @@
 package kafka
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 const (
 	leaderBytes  = 4 + 4 + 1
@@ -34,18 +37,21 @@ func (e *encoder) endpoints(all []Endpoint, sinceVersion int16) {
 		e.noTags()
 		return
 	}
-	field := encoder{flexible: true}
-	field.length(len(all))
-	for _, endpoint := range all {
-		field.int32(endpoint.ID)
-		field.message(&endpoint.Host)
-		field.int32(endpoint.Port)
+	e.out = append(e.out, 1, endpointsTag)
+	fieldAt := len(e.out)
+	e.length(len(all))
+	for i := range all {
+		endpoint := &all[i]
+		e.int32(endpoint.ID)
+		e.message(&endpoint.Host)
+		e.int32(endpoint.Port)
 		if endpoint.Rack == "" {
-			field.message(nil)
+			e.message(nil)
 		} else {
-			field.message(&endpoint.Rack)
+			e.message(&endpoint.Rack)
 		}
-		field.noTags()
+		e.noTags()
 	}
-	e.out = append(binary.AppendUvarint(append(e.out, 1, endpointsTag), uint64(len(field.out))), field.out...)
+	var size [binary.MaxVarintLen64]byte
+	e.out = slices.Insert(e.out, fieldAt, binary.AppendUvarint(size[:0], uint64(len(e.out)-fieldAt))...)
 }
