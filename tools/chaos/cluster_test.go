@@ -56,9 +56,7 @@ type cluster struct {
 func startCluster(t *testing.T, seed uint64) *cluster {
 	t.Helper()
 	c := &cluster{t: t, network: newNetwork(t, *brokerCount), random: rand.New(rand.NewPCG(seed, 0)), down: map[int32]bool{}}
-	dir, err := os.MkdirTemp(scratchDir, "cluster-")
-	fixture.Must(t, "make a directory", err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) }) // at worst it goes with the namespace
+	dir := scratch(t)
 
 	nodes := harness.PenstockOptions{Binary: *binary, DataDir: dir, Settings: settings, Args: []string{"--cluster-insecure"}}.Nodes(*brokerCount)
 	for i := range nodes {
@@ -67,6 +65,7 @@ func startCluster(t *testing.T, seed uint64) *cluster {
 		o.AdminAddr, o.ClusterAddr = c.network.addr(host, adminPort), c.network.addr(host, clusterPort)
 		o.Wrapper = c.network.enter(host)
 	}
+	var err error
 	c.brokers, err = harness.StartPenstockCluster(t.Context(), nodes)
 	fixture.Must(t, "start the cluster", err)
 	t.Cleanup(func() {

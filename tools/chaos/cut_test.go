@@ -5,7 +5,6 @@ package chaos
 import (
 	"errors"
 	"net"
-	"os"
 	"testing"
 
 	"github.com/penstock-broker/penstock/internal/harness"
@@ -16,9 +15,7 @@ import (
 func TestCutsAreSilentAndCanBeMended(t *testing.T) {
 	t.Parallel()
 	n := newNetwork(t, 1)
-	dir, err := os.MkdirTemp(scratchDir, "lone-")
-	fixture.Must(t, "make a directory", err)
-	broker := fixture.Penstock(t, harness.PenstockOptions{Binary: *binary, DataDir: dir, KafkaAddr: n.addr(1, kafkaPort), Wrapper: n.enter(1)})
+	broker := fixture.Penstock(t, harness.PenstockOptions{Binary: *binary, DataDir: scratch(t), KafkaAddr: n.addr(1, kafkaPort), Wrapper: n.enter(1)})
 	ask := func() error {
 		_, err := viewOf(broker)
 		return err

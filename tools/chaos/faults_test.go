@@ -116,10 +116,10 @@ func (c *cluster) rollingRestart(view) {
 	}
 }
 
-// wipe brings a broker back empty, often before the others have missed it.
+// wipe brings a broker back empty. Half of the time the others are down too, and start with it.
 func (c *cluster) wipe(v view) {
 	id := c.aLeader(v)
-	revive := c.kill(id)
+	revive := c.kill(pick(c, [][]int32{{id}, c.allBut()})...)
 	c.note("wipe %d", id)
 	fixture.Must(c.t, "wipe a disk", os.RemoveAll(c.brokers.Node(id).DataDir))
 	c.hold(0, detection)

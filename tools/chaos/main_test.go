@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/penstock-broker/penstock/internal/harness"
+	"github.com/penstock-broker/penstock/tools/internal/fixture"
 )
 
 var (
@@ -92,6 +93,15 @@ func furnish() error {
 	}
 	// A run that is started from here gets namespaces of its own again.
 	return os.Unsetenv(isolatedVariable)
+}
+
+// scratch is t.TempDir in memory, and leaves nothing behind even if the test is killed.
+func scratch(t *testing.T) string {
+	t.Helper()
+	dir, err := os.MkdirTemp(scratchDir, "") //nolint:usetesting // see above
+	fixture.Must(t, "make a directory", err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
 }
 
 func requireIsolation(t *testing.T) {
