@@ -39,9 +39,6 @@ func (b *Broker) TopicByName(name []byte) *Topic { return b.topics.Load().byName
 // TopicByID is TopicByName for a topic id.
 func (b *Broker) TopicByID(id cluster.TopicID) *Topic { return b.topics.Load().byID[id] }
 
-// TopicCount returns the number of topics, internal ones included.
-func (b *Broker) TopicCount() int { return len(b.topics.Load().byID) }
-
 // Partition returns this broker's replica of a partition, which may be a follower.
 func (t *Topic) Partition(index int32) (*partition.Partition, error) {
 	if t == nil || index < 0 || int(index) >= len(t.partitions) {

@@ -4,9 +4,8 @@ import "github.com/penstock-broker/penstock/internal/cluster"
 
 // Replication is what the metadata does not tell of a broker's replicas.
 type Replication struct {
-	ISRShrinks, ISRExpands   uint64
-	ReceivedBytes, SentBytes uint64
-	MaxFollowerLagRecords    int64
+	MaxFollowerLag         int64
+	ISRShrinks, ISRExpands uint64
 }
 
 var (
@@ -14,8 +13,8 @@ var (
 	underReplicated  = gauge("under_replicated_partitions", "Partitions led here with a replica out of sync, other than one that a move is adding.")
 	underMinISR      = gauge("under_min_isr_partitions", "Partitions led here with too few replicas in sync to commit.")
 	movingPartitions = gauge("reassigning_partitions", "Partitions led here that are being moved.")
-	isrShrinks       = counter("isr_shrinks_total", "Times that the in-sync replicas of a partition led here lost a member.")
-	isrExpands       = counter("isr_expands_total", "Times that they gained one.")
+	isrShrinks       = counter("isr_shrinks_total", "Replicas that fell out of sync, on partitions led here.")
+	isrExpands       = counter("isr_expands_total", "Replicas that came into sync, on partitions led here.")
 	followerLag      = gauge("follower_max_lag_records", "How far the furthest follower is behind, on any partition led here.")
 	replicatedBytes  = counter("replicated_bytes_total", "Bytes of batches copied in from leaders, or out to followers.", "direction")
 
@@ -53,9 +52,7 @@ func (c *collector) collectCluster(out scrape) {
 	replication := c.Replication()
 	out.value(isrShrinks, float64(replication.ISRShrinks))
 	out.value(isrExpands, float64(replication.ISRExpands))
-	out.value(followerLag, float64(replication.MaxFollowerLagRecords))
-	out.value(replicatedBytes, float64(replication.ReceivedBytes), "in")
-	out.value(replicatedBytes, float64(replication.SentBytes), "out")
+	out.value(followerLag, float64(replication.MaxFollowerLag))
 }
 
 type health struct{ led, underReplicated, underMinISR, moving, leaderless int }

@@ -22,7 +22,7 @@ var (
 	groups       = gauge("groups", "Groups that this broker coordinates.", "state")
 	groupMembers = gauge("group_members", "Members of those groups.")
 
-	consumerLag     = gauge("consumer_lag_records", "High watermarks less committed offsets, for the 500 pairs of group and topic that are furthest behind.", "group", "topic")
+	consumerLag     = gauge("consumer_lag_records", "High watermarks less committed offsets, for at most 500 pairs of group and topic.", "group", "topic")
 	consumerMembers = gauge("consumer_members", "Members of each group that has a lag listed.", "group")
 	lagOmitted      = gauge("consumer_lag_omitted_pairs", "Pairs of group and topic beyond those 500.")
 	lagUnknown      = gauge("consumer_lag_unknown_partitions", "Partitions left out of the lag because no leader answered.")

@@ -18,7 +18,7 @@ var (
 	logSize           = gauge("log_size_bytes", "Batches in all of this broker's logs.")
 	topicSize         = gauge("topic_size_bytes", "Batches in this broker's logs, for its 100 largest topics.", "topic")
 	diskSize          = gauge("disk_size_bytes", "Size of the file system under the data directory.")
-	diskAvailable     = gauge("disk_available_bytes", "Room that is left on it for the broker.")
+	diskAvailable     = gauge("disk_available_bytes", "Room left for the broker on that file system.")
 	syncDuration      = histogram("sync_duration_seconds", "Time to sync a log to disk.")
 )
 

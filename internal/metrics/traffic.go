@@ -10,6 +10,10 @@ import (
 	"github.com/penstock-broker/penstock/internal/metrics/tally"
 )
 
+// replicaProtocol is spoken between brokers. Its bytes are reported apart, so
+// that a sum over protocols is what clients sent and received.
+const replicaProtocol = "replica"
+
 // Traffic is the counters of all protocols. The zero value is ready.
 type Traffic struct {
 	mu        sync.Mutex
@@ -47,9 +51,17 @@ func (t *Traffic) collect(out scrape) {
 		for number, name := range p.operations {
 			p.collectOperation(out, number, name)
 		}
-		out.value(producedBytes, p.sum(func(c *Counters) *atomic.Uint64 { return &c.ProducedBytes }), p.name)
-		out.value(fetchedBytes, p.sum(func(c *Counters) *atomic.Uint64 { return &c.SendfileBytes }), p.name, "sendfile")
-		out.value(fetchedBytes, p.sum(func(c *Counters) *atomic.Uint64 { return &c.CopiedBytes }), p.name, "copy")
+		received := p.sum(func(c *Counters) *atomic.Uint64 { return &c.ProducedBytes })
+		bySendfile := p.sum(func(c *Counters) *atomic.Uint64 { return &c.SendfileBytes })
+		byCopy := p.sum(func(c *Counters) *atomic.Uint64 { return &c.CopiedBytes })
+		if p.name == replicaProtocol {
+			out.value(replicatedBytes, received, "in")
+			out.value(replicatedBytes, bySendfile+byCopy, "out")
+			continue
+		}
+		out.value(producedBytes, received, p.name)
+		out.value(fetchedBytes, bySendfile, p.name, "sendfile")
+		out.value(fetchedBytes, byCopy, p.name, "copy")
 	}
 }
 

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,12 +10,12 @@ import (
 	"github.com/penstock-broker/penstock/internal/metrics"
 	"github.com/penstock-broker/penstock/internal/metrics/tally"
 	"github.com/penstock-broker/penstock/internal/nativeapi"
-	"github.com/penstock-broker/penstock/internal/txn"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
 func newMetrics(traffic *metrics.Traffic, core *broker.Broker, engine *netloop.Engine, kafka *kafkaapi.Server, native *nativeapi.Server) prometheus.Gatherer {
 	syncs := &tally.Histogram{}
+	core.ObserveSyncs(syncs.Observe)
 	return metrics.NewRegistry(metrics.Sources{
 		Traffic: traffic, Connections: engine.Connections, Loops: tally.ReadEngine(engine).Loops,
 		Budgets: func() []tally.Budget {
@@ -24,18 +23,8 @@ func newMetrics(traffic *metrics.Traffic, core *broker.Broker, engine *netloop.E
 			return slices.Concat(tally.ReadEngine(engine).Budgets, kafka.Budgets(), native.Budgets(), coordinators)
 		},
 		Partitions: core.Partitions, Disk: core.Disk, Syncs: syncs,
-		Groups: core.Groups.Stats, Transactions: core.Transactions.Stats,
-		HighWatermarks: func(_ context.Context, partitions []txn.TopicPartition) (ends []int64) {
-			for _, wanted := range partitions {
-				if p, err := core.Leader(wanted.Topic, wanted.Partition, -1); err == nil {
-					ends = append(ends, p.HighWatermark())
-				} else {
-					ends = append(ends, -1)
-				}
-			}
-			return ends
-		},
+		Groups: core.Groups.Stats, Transactions: core.Transactions.Stats, HighWatermarks: core.HighWatermarks,
 		NodeID: core.Settings.NodeID, Image: core.Cluster.Image, IsController: core.Cluster.IsController,
-		Replication: func() metrics.Replication { return metrics.Replication{} },
+		Replication: func() metrics.Replication { return metrics.Replication(core.ReplicationStats()) },
 	})
 }
