@@ -37,6 +37,7 @@ func (r *Report) round() {
 	single, mean := stepOf(r.Method.Resolution), stepOf(r.Method.MeanResolution)
 	r.Method.Resolution, r.Method.MeanResolution = time.Duration(single), time.Duration(mean)
 	mean.roundAll(&r.Method.ProbeCost)
+	r.Method.SyscallShare = math.Round(r.Method.SyscallShare*1e4) / 1e4
 
 	for i := range r.Operations {
 		op := &r.Operations[i]

@@ -48,6 +48,9 @@ type Method struct {
 	MeanResolution time.Duration `json:"mean_resolution_ns"`
 	// BucketPercent is the most by which a histogram's bucket ends above its start.
 	BucketPercent float64 `json:"bucket_percent"`
+	// SyscallShare is the part of the reactors' time, from 0 to 1, in which system
+	// calls were timed. Their figures have been scaled up to the whole.
+	SyscallShare float64 `json:"syscall_share"`
 	// Lost counts the requests whose timing was begun and had to be given up.
 	Lost uint64 `json:"lost"`
 }

@@ -63,7 +63,7 @@ func sample() *Report {
 	return &Report{
 		Broker: Broker{PID: 4242, Host: "broker-1", Kernel: "6.12.9"},
 		Start:  time.Date(2026, 3, 14, 9, 26, 53, 0, time.UTC), Duration: 10 * time.Second,
-		Method: Method{SampleEvery: 16, ProbeCost: 612, Resolution: 170, MeanResolution: 43, BucketPercent: 12.5, Lost: 3},
+		Method: Method{SampleEvery: 16, ProbeCost: 612, Resolution: 170, MeanResolution: 43, BucketPercent: 12.5, SyscallShare: 0.0625, Lost: 3},
 		Operations: []Operation{{
 			Protocol: Native, Name: "Produce", Requests: 8000,
 			Total:  Latency{500, 6_170_123, 11_111, 23_456, 45_678, 45_678},

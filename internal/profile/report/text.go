@@ -104,7 +104,11 @@ func (v *view) kernelText() section {
 		add("    ", r.Parts)
 		add("      ", r.Calls)
 	}
-	return align(rows, "lrrrrl")
+	s := align(rows, "lrrrrl")
+	if v.KernelNote != "" {
+		s = append(s, "  "+v.KernelNote)
+	}
+	return s
 }
 
 func (v *view) overheadText() section {

@@ -18,6 +18,7 @@ type view struct {
 	Overhead            []overheadView
 	OverheadNote        string
 	Reactors            []reactorView
+	KernelNote          string
 	Slow                *slowView
 
 	single, mean step
@@ -84,6 +85,9 @@ func newView(r *Report) *view {
 	v.compareProtocols(r)
 	for _, reactor := range r.Reactors {
 		v.Reactors = append(v.Reactors, v.reactor(reactor))
+	}
+	if share := r.Method.SyscallShare; share > 0 && share < 0.99 {
+		v.KernelNote = "System calls were timed for " + formatPercent(100*share, 1) + " of the time, and are scaled up."
 	}
 	if r.Slow.Threshold > 0 {
 		v.Slow = v.slow(r.Slow)
