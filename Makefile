@@ -9,7 +9,7 @@ FUZZTIME ?= 10s
 RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$')
 
 .DEFAULT_GOAL := help
-.PHONY: help build run test race lint interop conformance chaos chaos-planted fuzz bench
+.PHONY: help build run cluster test race lint interop conformance chaos chaos-planted fuzz bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -19,6 +19,9 @@ build: ## Write bin/penstock
 
 run: build ## Start a broker on 127.0.0.1:9092 with its data in ./data (RUN_FLAGS)
 	bin/penstock serve $(RUN_FLAGS)
+
+cluster: build ## Start three brokers on 127.0.0.1:9092-9094 with their data in ./data-cluster (RUN_FLAGS)
+	@exec tools/cluster.sh bin/penstock data-cluster $(RUN_FLAGS)
 
 # -count=1: Go's test cache does not know that some tests run the built binary.
 test: ## Run the tests that need only Go (TEST_FLAGS)

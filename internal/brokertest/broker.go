@@ -19,6 +19,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/internal/server"
 )
@@ -31,9 +32,12 @@ type Broker struct {
 	KafkaAddr string
 	// These are empty for Apache Kafka. NativeSocket is the native protocol again, as unix:NAME.
 	NativeAddr, NativeSocket, AdminAddr, DataDir string
+	// ID is set for a member of a Cluster.
+	ID int32
+	// Options are those of the next start.
+	Options server.Options
 
 	t       testing.TB
-	options server.Options
 	running *server.Server
 	log     logBuffer
 }
@@ -57,12 +61,19 @@ func Start(t testing.TB) *Broker {
 // It is stopped when the test ends.
 func StartPenstock(t testing.TB, settings map[string]string) *Broker {
 	t.Helper()
+	b := newPenstock(t, settings)
+	b.Restart()
+	return b
+}
+
+func newPenstock(t testing.TB, settings map[string]string) *Broker {
+	t.Helper()
 	if OnKafka() {
 		t.Skip("needs a Penstock of its own")
 	}
-	b := &Broker{t: t, DataDir: t.TempDir(), NativeAddr: freeAddr(t), NativeSocket: "unix:@" + UniqueName("penstock-test")}
-	b.options = server.Options{
-		DataDir: b.DataDir, KafkaListen: freeAddr(t), AdminListen: "127.0.0.1:0", Reactors: 2,
+	b := &Broker{t: t, DataDir: t.TempDir(), KafkaAddr: freeAddr(t), NativeAddr: freeAddr(t), NativeSocket: "unix:@" + UniqueName("penstock-test")}
+	b.Options = server.Options{
+		DataDir: b.DataDir, KafkaListen: b.KafkaAddr, AdminListen: "127.0.0.1:0", Reactors: 2,
 		NativeListen: []string{b.NativeAddr, b.NativeSocket},
 		Settings:     maps.Clone(settings), Logger: slog.New(slog.NewTextHandler(&b.log, nil)),
 	}
@@ -72,10 +83,9 @@ func StartPenstock(t testing.TB, settings map[string]string) *Broker {
 			t.Error("a handler panicked")
 		}
 		if t.Failed() {
-			t.Logf("the broker's log:\n%s", b.Log())
+			t.Logf("the log of the broker at %s:\n%s", b.KafkaAddr, b.Log())
 		}
 	})
-	b.Restart()
 	return b
 }
 
@@ -108,12 +118,25 @@ func (b *Broker) Restart() {
 		b.t.Skip("needs to restart the broker")
 	}
 	b.Stop()
-	running, err := server.Start(context.Background(), b.options)
-	if err != nil {
+	if err := b.TryStart(context.Background()); err != nil {
 		b.t.Fatalf("start the broker: %v", err)
 	}
-	b.running, b.KafkaAddr, b.AdminAddr = running, running.KafkaAddr.String(), running.AdminAddr.String()
 }
+
+// TryStart starts a stopped Penstock, or returns why it was refused. It waits for a quorum until ctx ends, or for Timeout.
+func (b *Broker) TryStart(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	running, err := server.Start(ctx, b.Options)
+	if err != nil {
+		return err
+	}
+	b.running, b.KafkaAddr, b.AdminAddr = running, running.KafkaAddr.String(), running.AdminAddr.String()
+	return nil
+}
+
+// Metadata returns a running Penstock's own view of the cluster.
+func (b *Broker) Metadata() *cluster.Cluster { return b.running.Cluster }
 
 // Log returns what Penstock has logged so far.
 func (b *Broker) Log() string { return b.log.String() }

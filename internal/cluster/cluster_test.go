@@ -106,8 +106,10 @@ func TestTopicsSurviveRestartsAndEachStartRaisesTheLeaderEpoch(t *testing.T) {
 		o.Self.Port++
 		c = reopen(t, c, o)
 		im := c.Image()
-		if im.ClusterID != o.Dir.ClusterID || im.ControllerID != self.ID || !reflect.DeepEqual(im.Brokers, []Broker{o.Self}) {
-			t.Fatalf("cluster %s has controller %d and brokers %v", im.ClusterID, im.ControllerID, im.Brokers)
+		want := o.Self
+		want.DirectoryID, want.Incarnation, want.Epoch = o.Dir.DirectoryID, c.self.Incarnation, int64(start+2)
+		if im.ClusterID != o.Dir.ClusterID || c.ControllerID() != self.ID || !reflect.DeepEqual(im.Brokers, []Broker{want}) {
+			t.Fatalf("cluster %s has controller %d and brokers %v", im.ClusterID, c.ControllerID(), im.Brokers)
 		}
 		got := im.TopicByID(id)
 		if im.Topic("gone") != nil || got == nil || !got.Config.Compact || len(got.Partitions) != 3 {
@@ -164,8 +166,8 @@ func TestSnapshotTrimsTheLogAndRestoresEverything(t *testing.T) {
 	}
 
 	want := c.Image().draft()
-	want.apply(brokerStarted(o.Dir.ClusterID, self))
 	c = reopen(t, c, o)
+	want.apply(brokerStarted(o.Dir.ClusterID, *c.Image().Broker(self.ID)))
 	if !reflect.DeepEqual(c.Image().records(), want.records()) {
 		t.Error("the restored image differs")
 	}

@@ -1,46 +1,33 @@
 package cluster
 
-import "context"
-
 // decision is the controller's answer to one item of a request.
 type decision struct {
 	record *record // nil if the item is refused or changes nothing
 	err    error
 }
 
-// carryOut stores what plan decides about each of count items, and returns an error or nil for each.
-func (c *Cluster) carryOut(ctx context.Context, count int, plan func(*Image) []decision, validateOnly, essential bool) []error {
-	errs := make([]error, count)
-	if validateOnly {
-		for i, d := range plan(c.Image()) {
-			errs[i] = d.err
-		}
-		return errs
-	}
-	var decisions []decision
-	done := c.propose(ctx, change{essential: essential, decide: func(im *Image) (records []record) {
-		decisions = plan(im)
-		for _, d := range decisions {
-			if d.record != nil {
-				records = append(records, *d.record)
-			}
-		}
-		return records
-	}})
-	accepted := 0
-	for i := range errs {
-		switch {
-		case !done.decided:
-			errs[i] = done.err
-		case decisions[i].record == nil:
-			errs[i] = decisions[i].err
-		default:
-			if accepted++; accepted > done.committed {
-				errs[i] = done.err
-			}
+// carryOut stores the records of decisions, and returns a refusal or nil for each.
+// It returns an error instead if another controller could decide them afresh.
+func (o *office) carryOut(decisions []decision, essential bool) ([]refusal, error) {
+	var records []record
+	for _, d := range decisions {
+		if d.record != nil {
+			records = append(records, *d.record)
 		}
 	}
-	return errs
+	committed, err := o.commit(records, essential)
+	if committed == 0 && err != nil && passing(err) {
+		return nil, err
+	}
+	refusals, accepted := make([]refusal, len(decisions)), 0
+	for i, d := range decisions {
+		if d.record == nil {
+			refusals[i] = refusalOf(d.err)
+		} else if accepted++; accepted > committed {
+			refusals[i] = refusalOf(err)
+		}
+	}
+	return refusals, nil
 }
 
 // decideEach refuses the items that share a key with another, and judges each of

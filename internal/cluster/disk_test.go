@@ -73,13 +73,10 @@ func TestUsingUpTheReserveIsARetriableError(t *testing.T) {
 	create(t, c, topicOf("kept", 1))
 	release := disktest.Fill(t, o.Dir.Path)
 
-	bulky := self
-	bulky.Rack = strings.Repeat("r", entryTargetBytes)
+	bulky := record{SettingsReplaced: &settingsRecord{Topic: &storedID{1}, Overrides: map[string]string{"x": strings.Repeat("x", entryTargetBytes)}}}
 	var err error
 	for written := 0; err == nil && written < diskBytes; written += entryTargetBytes {
-		err = c.propose(t.Context(), change{essential: true, decide: func(*Image) []record {
-			return []record{brokerStarted(o.Dir.ClusterID, bulky)}
-		}}).err
+		err = c.submit(t.Context(), false, func(o *office) error { return o.commitAll([]record{bulky}) })
 	}
 	wantStorageError(t, err)
 

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"slices"
 
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -13,12 +12,6 @@ type Growth struct {
 	Count int32 // of all its partitions afterwards
 	// Replicas, unless nil, places each new partition by hand, its leader first.
 	Replicas [][]int32
-}
-
-// CreatePartitions grows those topics for which that is valid, and returns an
-// error or nil for each. With validateOnly it gives the same answers and changes nothing.
-func (c *Cluster) CreatePartitions(ctx context.Context, growths []Growth, validateOnly bool) []error {
-	return c.carryOut(ctx, len(growths), func(im *Image) []decision { return planGrowth(im, growths) }, validateOnly, false)
 }
 
 // planGrowth decides which partitions to add.

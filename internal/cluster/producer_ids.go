@@ -21,16 +21,21 @@ func (c *Cluster) NextProducerID(ctx context.Context) (int64, error) {
 		return 0, ctx.Err()
 	}
 	if block.next == block.end {
-		var end int64
-		result := c.propose(ctx, change{essential: true, decide: func(im *Image) []record {
-			end = im.nextProducerID + producerIDsPerBlock
-			return []record{{ProducerIDsReserved: &end}}
-		}})
-		if result.err != nil {
-			return 0, result.err
+		end, err := reservingProducerIDs.ask(ctx, c, &none{})
+		if err != nil {
+			return 0, err
 		}
-		block.next, block.end = end-producerIDsPerBlock, end
+		block.next, block.end = *end-producerIDsPerBlock, *end
 	}
 	block.next++
 	return block.next - 1, nil
+}
+
+// reservingProducerIDs answers with the end of a new block.
+var reservingProducerIDs = &operation[none, int64]{
+	method: "reserve_producer_ids",
+	run: func(o *office, _ *none) (*int64, error) {
+		end := o.image().nextProducerID + producerIDsPerBlock
+		return &end, o.commitAll([]record{{ProducerIDsReserved: &end}})
+	},
 }

@@ -2,188 +2,213 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
 	"path/filepath"
 	"runtime/debug"
-	"strconv"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/penstock-broker/penstock/internal/datadir"
-	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 const (
 	storeName    = "raft.db"
 	snapshotName = "snapshot"
-	// loneAddress stands in the raft configuration for a broker with no cluster
-	// port. Raft knows a voter by its node id, so the address can be changed later.
-	loneAddress = "lone"
 
 	// A lone voter is its own majority, so no delay can cost it the lead. It
-	// steps down only when a write fails, and stands again after heartbeatTimeout.
-	heartbeatTimeout = 500 * time.Millisecond
-	electionTimeout  = 2 * time.Second
-	// commitPatience is how long an entry waits for a leader before it is refused.
-	commitPatience = 20 * time.Second
+	// steps down only when a write fails, and stands again after loneTimeout.
+	loneTimeout = 500 * time.Millisecond
+	// minQuorumTimeout keeps a setting from leaving no time to store a vote.
+	minQuorumTimeout = 50 * time.Millisecond
+	// enqueueTimeout is how long an entry waits for raft to take it.
+	enqueueTimeout = 5 * time.Second
+	// idleAppendInterval only makes up for a lost announceCommit.
+	idleAppendInterval = 500 * time.Millisecond
 
 	// trailingEntries stay in the log behind a snapshot.
 	trailingEntries = 64
+	// entriesPerAppend keeps a batch far below the largest call.
+	entriesPerAppend = 16
 )
 
-// quorum is the raft node and its storage. One goroutine at a time may use it.
+// quorum is the raft node and its storage.
 type quorum struct {
-	raft    *raft.Raft
-	store   *store
-	closing <-chan struct{}
-	// unsure is set while an entry that was reported as failed may yet be applied.
-	unsure bool
+	store     *store
+	snapshots *snapshotFile
+	// fresh is set if there was no entry and no snapshot.
+	fresh bool
+
+	// These are nil until start.
+	transport *transport
+	raft      *raft.Raft
 }
 
-// openQuorum starts raft on the state in dir, or on a new cluster of one if there is none.
-func openQuorum(dir *datadir.Dir, m *machine, logger *slog.Logger, closing <-chan struct{}) (_ *quorum, err error) {
-	q := &quorum{closing: closing}
-	// bbolt and raft both answer a damaged file with a panic, or with a fault in its mapping.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%s is damaged: %v", storeName, cause)
-		} else if err != nil && q.store != nil {
+// openQuorum opens the raft state in dir.
+func openQuorum(dir *datadir.Dir, logger *slog.Logger, closing <-chan struct{}) (*quorum, error) {
+	q := &quorum{}
+	err := guarded(func() (err error) {
+		if q.snapshots, err = openSnapshotFile(filepath.Join(dir.MetadataPath(), snapshotName)); err != nil {
+			return err
+		}
+		if q.store, err = openStore(filepath.Join(dir.MetadataPath(), storeName), q.snapshots, logger, closing); err != nil {
+			return fmt.Errorf("%s cannot be opened: %w", storeName, err)
+		}
+		if q.fresh, err = checkHistory(q.store, q.snapshots.index(), dir.Member); err == nil && q.fresh {
+			if err = dir.RequireNoPartitions(); err == nil {
+				err = datadir.Sync(dir.MetadataPath())
+			}
+		}
+		if err != nil {
 			_ = q.store.Close()
 		}
-	}()
-
-	snapshots, err := openSnapshotFile(filepath.Join(dir.MetadataPath(), snapshotName))
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	if q.store, err = openStore(filepath.Join(dir.MetadataPath(), storeName), logger, closing); err != nil {
-		return nil, fmt.Errorf("%s cannot be opened: %w", storeName, err)
-	}
-	settings := raftSettings(m.selfID, logger)
-	_, transport := raft.NewInmemTransport(loneAddress)
-	fresh, err := checkHistory(q.store, snapshots.index())
-	if err != nil {
-		return nil, err
-	}
-	if fresh {
-		if err := bootstrap(dir, settings, q.store, snapshots, transport); err != nil {
-			return nil, err
-		}
-	}
-	if q.raft, err = raft.NewRaft(settings, m, q.store, q.store, snapshots, transport); err != nil {
-		return nil, cmp.Or(m.failed(), err)
-	}
-	// Lowering the heartbeat timeout makes raft stand for election at once.
-	lowered := q.raft.ReloadableConfig()
-	lowered.HeartbeatTimeout = heartbeatTimeout
-	if err := q.raft.ReloadConfig(lowered); err != nil {
-		return nil, errors.Join(err, q.raft.Shutdown().Error())
 	}
 	return q, nil
 }
 
-func raftSettings(nodeID int32, logger *slog.Logger) *raft.Config {
-	settings := raft.DefaultConfig()
-	settings.LocalID = raft.ServerID(strconv.Itoa(int(nodeID)))
-	settings.Logger = newRaftLogger(logger)
-	settings.HeartbeatTimeout = 2 * heartbeatTimeout
-	settings.LeaderLeaseTimeout = heartbeatTimeout
-	settings.ElectionTimeout = electionTimeout
-	settings.TrailingLogs = trailingEntries
-	settings.SnapshotThreshold = math.MaxUint64 // the machine says when
-	settings.NoLegacyTelemetry = true
-	return settings
+// guarded runs work on the store. bbolt and raft both answer a damaged file with a panic, or with a fault in its mapping.
+func guarded(work func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%s is damaged: %v", storeName, cause)
+		}
+	}()
+	return work()
 }
 
 // checkHistory makes sure that the snapshot and the log leave no gap, and reports whether both are empty.
-func checkHistory(s *store, snapshotIndex uint64) (fresh bool, err error) {
+func checkHistory(s *store, snapshotIndex uint64, member bool) (fresh bool, err error) {
 	first, firstErr := s.FirstIndex()
 	last, lastErr := s.LastIndex()
+	// A snapshot from the leader runs ahead of the log, but not of the term.
+	term, _ := s.GetUint64([]byte("CurrentTerm"))
 	switch {
 	case firstErr != nil || lastErr != nil:
 		return false, cmp.Or(firstErr, lastErr)
 	case first > snapshotIndex+1:
 		return false, fmt.Errorf("the snapshot is missing or old: it reaches entry %d, and %s starts at %d", snapshotIndex, storeName, first)
-	case last < snapshotIndex:
+	case last < snapshotIndex && (!member || term == 0):
 		return false, fmt.Errorf("%s is missing or old: it reaches entry %d, and the snapshot %d", storeName, last, snapshotIndex)
 	}
-	return last == 0, nil
+	return last == 0 && snapshotIndex == 0, nil
 }
 
-func bootstrap(dir *datadir.Dir, settings *raft.Config, s *store, snapshots raft.SnapshotStore, transport raft.Transport) error {
-	if err := dir.RequireNoPartitions(); err != nil {
-		return err
-	}
-	if err := datadir.Sync(dir.MetadataPath()); err != nil {
-		return err
-	}
-	// Raft would store a term and then the first entry, and a crash in between
+// bootstrap makes self the only voter of a new cluster. Any others join it.
+func (q *quorum) bootstrap(self raft.Server) error {
+	// raft.BootstrapCluster would store a term first, and a crash after that
 	// leaves a node that can never be elected. The first election stores a term anyway.
-	discardTerm := raft.NewInmemStore()
-	self := raft.Server{ID: settings.LocalID, Address: transport.LocalAddr()}
-	return raft.BootstrapCluster(settings, s, discardTerm, snapshots, transport, raft.Configuration{Servers: []raft.Server{self}})
-}
-
-// catchUp returns once the machine has applied all that it ever will of the entries sent so far.
-func (q *quorum) catchUp() error {
-	if !q.unsure {
-		return nil
-	}
-	return q.asLeader(func() raft.Future { return q.raft.Barrier(heartbeatTimeout) })
-}
-
-// commit returns once entry is on disk and applied. Only an essential entry may use the reserved space.
-func (q *quorum) commit(entry []byte, essential bool) error {
-	if err := q.store.requireRoom(len(entry)); err != nil && !essential {
-		return storageError(err)
-	}
-	var future raft.ApplyFuture
-	err := q.asLeader(func() raft.Future {
-		future = q.raft.Apply(entry, heartbeatTimeout)
-		return future
-	})
-	if err != nil {
-		return err
-	}
-	err, _ = future.Response().(error)
+	configuration := raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{self}})
+	err := q.store.StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: configuration})
+	q.fresh = err != nil
 	return err
 }
 
-// asLeader runs send until it succeeds, riding out elections.
-func (q *quorum) asLeader(send func() raft.Future) error {
-	patience := time.After(commitPatience)
-	for {
-		if q.raft.State() == raft.Leader {
-			err := send().Error()
-			if q.unsure = err != nil; err == nil {
-				return nil
-			}
-			if !errors.Is(err, raft.ErrNotLeader) && !errors.Is(err, raft.ErrLeadershipLost) && !errors.Is(err, raft.ErrEnqueueTimeout) {
-				return storageError(err)
-			}
+// start runs raft. After timeout of silence, a follower gives up on its leader and a leader on its followers.
+func (q *quorum) start(self raft.Server, m *machine, roster *roster, timeout time.Duration, logger *slog.Logger) error {
+	settings := raft.DefaultConfig()
+	settings.LocalID = self.ID
+	settings.Logger = newRaftLogger(logger)
+	settings.HeartbeatTimeout, settings.ElectionTimeout, settings.LeaderLeaseTimeout = timeout, timeout, timeout
+	settings.CommitTimeout = idleAppendInterval
+	settings.MaxAppendEntries = entriesPerAppend
+	settings.TrailingLogs = trailingEntries
+	settings.SnapshotThreshold = math.MaxUint64 // the machine says when
+	settings.ShutdownOnRemove = false
+	settings.NoLegacyTelemetry = true
+
+	q.transport = newTransport(self.ID, self.Address, roster, q.store)
+	m.onCommit = q.transport.announceCommit
+	return guarded(func() (err error) {
+		if q.raft, err = raft.NewRaft(settings, m, q.store, q.store, q.snapshots, q.transport); err != nil {
+			return cmp.Or(m.failed(), err)
 		}
-		if failure := q.store.failure.Load(); failure != nil {
-			return storageError(*failure)
-		}
-		select {
-		case <-q.raft.LeaderCh():
-		case <-time.After(retryInterval):
-		case <-patience:
-			return errcode.New(errcode.RequestTimedOut, "no metadata could be stored for %v", commitPatience)
-		case <-q.closing:
-			return errClosed
+		q.transport.serve(q.raft)
+		return nil
+	})
+}
+
+// stand makes this voter run for election at once, in a term after the given one.
+// It asks as the heir of a leadership transfer does, which voters hear even while they believe in a leader.
+func (q *quorum) stand(ctx context.Context, afterTerm uint64) {
+	if own := q.raft.CurrentTerm(); q.raft.State() == raft.Candidate || own < afterTerm {
+		q.follow(ctx, max(own+1, afterTerm)) // only a follower starts a new election
+	}
+	_, _ = q.transport.deliver(ctx, raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: q.transport.header()}})
+}
+
+// follow makes raft a follower in a newer term, by a request for its vote that has an empty log and so cannot win it.
+func (q *quorum) follow(ctx context.Context, term uint64) {
+	_, _ = q.transport.deliver(ctx, raft.RPC{Command: &raft.RequestVoteRequest{
+		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, Term: term, LeadershipTransfer: true,
+	}})
+}
+
+// leads reports whether this broker is the leader of term.
+func (q *quorum) leads(term uint64) bool {
+	return q.raft.State() == raft.Leader && q.raft.CurrentTerm() == term
+}
+
+// commit returns once entry, which was decided in term, is applied.
+func (q *quorum) commit(entry []byte, term uint64) error {
+	future := q.raft.ApplyLog(raft.Log{Data: entry, Extensions: termStamp(term)}, enqueueTimeout)
+	if err := outcomeOf(future); err != nil {
+		return err
+	}
+	err, _ := future.Response().(error)
+	return err
+}
+
+// outcomeOf waits for a write to raft. After errNotController it may still take effect.
+func outcomeOf(future raft.Future) error {
+	err := future.Error()
+	if err == nil {
+		return nil
+	}
+	ofLeadership := []error{raft.ErrNotLeader, raft.ErrLeadershipLost, raft.ErrEnqueueTimeout, raft.ErrLeadershipTransferInProgress}
+	if slices.Contains(ofLeadership, err) {
+		return errNotController
+	}
+	return storageError(err)
+}
+
+// servers returns the newest configuration that r has, committed or not.
+func servers(r *raft.Raft) []raft.Server { return r.GetConfiguration().Configuration().Servers }
+
+func voters(r *raft.Raft) []raft.Server {
+	return slices.DeleteFunc(slices.Clone(servers(r)), func(s raft.Server) bool { return s.Suffrage != raft.Voter })
+}
+
+func findServer(r *raft.Raft, id raft.ServerID) (raft.Server, bool) {
+	for _, s := range servers(r) {
+		if s.ID == id {
+			return s, true
 		}
 	}
+	return raft.Server{}, false
 }
 
-func storageError(cause error) error {
-	return errcode.New(errcode.KafkaStorageError, "metadata cannot be written: %v", cause)
+func (q *quorum) votes() bool {
+	self, member := findServer(q.raft, q.transport.id)
+	return member && self.Suffrage == raft.Voter
 }
 
-// close needs closing to be closed already.
-func (q *quorum) close() error { return errors.Join(q.raft.Shutdown().Error(), q.store.Close()) }
+// close needs the store's closing to be closed already.
+func (q *quorum) close() (err error) {
+	if q.transport != nil {
+		q.transport.close()
+	}
+	if q.raft != nil {
+		err = q.raft.Shutdown().Error()
+	}
+	return errors.Join(err, q.store.Close())
+}

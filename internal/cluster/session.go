@@ -1,21 +1,120 @@
 package cluster
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
+)
+
+// session is this broker's standing with the controller. A lone broker needs only the epoch.
+type session struct {
+	epoch atomic.Int64
+	phase atomic.Int32
+	// leaving is set once this broker has begun to stop.
+	leaving atomic.Bool
+}
 
 // Epoch returns the epoch of this broker's registration.
-func (c *Cluster) Epoch() int64 { return c.Image().Broker(c.machine.selfID).Epoch }
+func (c *Cluster) Epoch() int64 { return c.session.epoch.Load() }
 
-// Activate says that the logs are open. A lone broker is active from the start.
-func (c *Cluster) Activate(context.Context) error { return nil }
+// Activate says that the logs are open, and returns once the image shows this broker as active.
+func (c *Cluster) Activate(ctx context.Context) error {
+	if c.lone() {
+		return nil
+	}
+	c.session.phase.Store(int32(PhaseReady))
+	return c.persist(ctx, "waiting for the controller to let this broker serve", func(ctx context.Context) error {
+		if _, err := beating.ask(ctx, c, c.pulse()); err != nil {
+			return err
+		}
+		if !c.Image().Broker(c.self.ID).Active() {
+			return errcode.New(errcode.BrokerNotAvailable, "it is still fenced")
+		}
+		return nil
+	})
+}
 
-// HandOver moves leadership to other brokers. A lone broker has none.
-func (c *Cluster) HandOver(context.Context) error { return nil }
+// pulse is a heartbeat, and what its sender knows.
+type pulse struct {
+	Heartbeat
+	Applied uint64 `json:"applied"`
+	// Fenced is set if the sender's image shows it as fenced.
+	Fenced bool `json:"fenced"`
+}
 
-// MarkClean records that every log has been synced. No election asks that of a lone broker.
-func (c *Cluster) MarkClean() error { return nil }
+func (c *Cluster) pulse() *pulse {
+	return &pulse{
+		Heartbeat: Heartbeat{ID: c.self.ID, Epoch: c.Epoch(), Phase: Phase(c.session.phase.Load())},
+		Applied:   c.machine.applied.Load(), Fenced: c.seesItselfFenced(),
+	}
+}
 
-// ChangeISR proposes changes of in-sync sets. Those of a lone broker have only itself.
-func (c *Cluster) ChangeISR(context.Context, []ISRChange) error { return nil }
+func (c *Cluster) seesItselfFenced() bool {
+	image := c.Image()
+	if image == nil {
+		return false
+	}
+	b := image.Broker(c.self.ID)
+	return b != nil && b.Fenced
+}
 
-// ControllerID returns the broker that decides changes.
-func (c *Cluster) ControllerID() int32 { return c.machine.selfID }
+var beating = &operation[pulse, none]{
+	method: "heartbeat", urgent: true,
+	run: func(o *office, p *pulse) (*none, error) {
+		if p.Applied > o.machine.applied.Load() { // this controller has been replaced, and has yet to learn of it
+			return nil, errNotController
+		}
+		beat := p.Heartbeat
+		// It must first have learnt which partitions it no longer leads.
+		if b := o.image().Broker(p.ID); b != nil && b.Fenced && !p.Fenced && beat.Phase == PhaseReady {
+			beat.Phase = PhaseStarting
+		}
+		records, err := o.controller.Heartbeat(o.image(), beat, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		return &none{}, o.commitAll(records)
+	},
+}
+
+func (c *Cluster) startSession(epoch int64) {
+	c.session.epoch.Store(epoch)
+	c.workers.Go(c.beat)
+}
+
+// beat sends a heartbeat at each interval, to each new controller, and on finding itself fenced.
+func (c *Cluster) beat() {
+	for failures := 0; c.life.Err() == nil; {
+		ctx, cancel := either(c.life, c.lead.changed.next())
+		wait, p := c.settings.HeartbeatInterval, c.pulse()
+		switch err := c.sendPulse(p); errcode.Of(err) {
+		case errcode.None:
+			failures = 0
+		case errcode.StaleBrokerEpoch, errcode.BrokerIDNotRegistered:
+			c.fail(fmt.Errorf("node %d has been unregistered, or another broker has taken its id: %w", c.self.ID, err))
+		default:
+			wait = min(wait, backoff(failures))
+			failures++
+		}
+		ctx, expire := context.WithTimeout(ctx, wait)
+		if c.machine.await(ctx, func() bool { return !p.Fenced && c.seesItselfFenced() }) != nil {
+			<-ctx.Done()
+		}
+		expire()
+		cancel()
+	}
+}
+
+func (c *Cluster) sendPulse(p *pulse) error {
+	// A broker that cannot store the metadata would not learn what it leads, so it lets itself be fenced.
+	if err := c.quorum.store.failed(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.life, c.settings.SessionTimeout)
+	defer cancel()
+	_, err := beating.try(ctx, c, p)
+	return err
+}

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"iter"
 	"maps"
 	"slices"
@@ -26,16 +25,6 @@ func (g *groupOverrides) usage() usage {
 		return usage{}
 	}
 	return usage{overrideBytes: groupEntryBytes + len(g.id) + textBytes(g.values)}
-}
-
-// AlterSettings makes those of the alterations that are valid, each whole or
-// not at all, and returns an error or nil for each. With validateOnly it gives
-// the same answers and changes nothing.
-func (c *Cluster) AlterSettings(ctx context.Context, alterations []Alteration, validateOnly bool) []error {
-	plan := func(im *Image) []decision { return planAlterations(im, alterations) }
-	// Shortening retention is a way to free a full disk.
-	essential := !slices.ContainsFunc(alterations, func(a Alteration) bool { return !a.concernsOnlyRetention() })
-	return c.carryOut(ctx, len(alterations), plan, validateOnly, essential)
 }
 
 // GroupOverrides returns what a group has set for itself, which must not be modified.

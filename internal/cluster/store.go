@@ -12,6 +12,8 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 const (
@@ -29,8 +31,9 @@ const (
 // store is raft's log and its record of terms and votes, in one bbolt file.
 type store struct {
 	*raftboltdb.BoltStore
-	file   *os.File // the same file, for reserving space
-	logger *slog.Logger
+	file      *os.File // the same file, for reserving space
+	snapshots *snapshotFile
+	logger    *slog.Logger
 
 	closing <-chan struct{}
 	// abandoned is set once a term or vote has been dropped. No entry may be stored after that.
@@ -39,12 +42,12 @@ type store struct {
 	failure atomic.Pointer[error]
 }
 
-func openStore(path string, logger *slog.Logger, closing <-chan struct{}) (*store, error) {
+func openStore(path string, snapshots *snapshotFile, logger *slog.Logger, closing <-chan struct{}) (*store, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	s := &store{file: file, logger: logger, closing: closing}
+	s := &store{file: file, snapshots: snapshots, logger: logger, closing: closing}
 	_ = s.topUpReserve(0) // on a full disk, the start lives on what is left of it
 	// Without a timeout bbolt would wait for ever on another program's lock.
 	options := &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistArrayType}
@@ -96,7 +99,39 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if s.abandoned.Load() {
 		return raft.ErrRaftShutdown
 	}
+	// Entries from before a snapshot that the leader sent may never have been
+	// committed. They must go, or this broker could pass them on when it leads.
+	if last, err := s.LastIndex(); err == nil && last != 0 && last+1 < entries[0].Index {
+		if err := s.DeleteRange(0, last); err != nil {
+			return s.note(err)
+		}
+	}
 	return s.note(s.BoltStore.StoreLogs(entries))
+}
+
+// GetLog also knows the term of the snapshot's last entry. Raft looks for it in
+// the log, and without it would refuse for ever to take the next entry a second time.
+func (s *store) GetLog(index uint64, entry *raft.Log) error {
+	err := s.BoltStore.GetLog(index, entry)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		if all, _ := s.snapshots.List(); len(all) > 0 && all[0].Index == index {
+			*entry = raft.Log{Index: index, Term: all[0].Term, Type: raft.LogNoop}
+			return nil
+		}
+	}
+	return err
+}
+
+// failed returns the error of the last write.
+func (s *store) failed() error {
+	if failure := s.failure.Load(); failure != nil {
+		return storageError(*failure)
+	}
+	return nil
+}
+
+func storageError(cause error) error {
+	return errcode.New(errcode.KafkaStorageError, "metadata cannot be written: %v", cause)
 }
 
 // note records the outcome of a write and returns it.

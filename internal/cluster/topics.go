@@ -3,10 +3,13 @@ package cluster
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
+
+const autoCreateTimeout = 2 * time.Second
 
 // Result is the answer about one topic of a request. Results come in the order
 // of the request, and a topic that it repeats has only one.
@@ -53,45 +56,92 @@ func IsInternal(name string) bool {
 // CreateTopics creates those of the topics that are valid. With validateOnly
 // it gives the same answers and changes nothing.
 func (c *Cluster) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool) []Result {
-	plan := func(im *Image) []Result { return planCreation(im, topics, datadir.NewID) }
 	if validateOnly {
-		return plan(c.Image())
+		return planCreation(c.Image(), topics, datadir.NewID)
 	}
-	return c.changeTopics(ctx, refsOf(topics), false, plan, topicCreated)
+	return c.createTopics(ctx, &creation{Topics: topics})
+}
+
+type creation struct {
+	Topics []NewTopic `json:"topics"`
+	Exempt bool       `json:"exempt,omitempty"` // from the ceilings on all topics together
+}
+
+func (c *Cluster) createTopics(ctx context.Context, request *creation) []Result {
+	outcomes, err := creatingTopics.ask(ctx, c, request)
+	return c.resultsOf(refsOf(request.Topics), outcomes, err)
+}
+
+var creatingTopics = &operation[creation, []topicOutcome]{
+	method: "create_topics",
+	run: func(o *office, request *creation) (*[]topicOutcome, error) {
+		topics := slices.Clone(request.Topics)
+		for i := range topics {
+			topics[i].exempt = request.Exempt
+		}
+		return o.changeTopics(planCreation(o.image(), topics, datadir.NewID), false, topicCreated)
+	},
 }
 
 // DeleteTopics deletes topics. It works on a full disk, being the way to free one.
 func (c *Cluster) DeleteTopics(ctx context.Context, refs []TopicRef) []Result {
-	plan := func(im *Image) []Result { return planDeletion(im, refs) }
-	return c.changeTopics(ctx, refs, true, plan, func(t *Topic) record {
-		return record{TopicDeleted: (*storedID)(&t.ID)}
-	})
+	outcomes, err := deletingTopics.ask(ctx, c, &refs)
+	return c.resultsOf(refs, outcomes, err)
 }
 
-// changeTopics stores one record for each topic that plan accepts.
-func (c *Cluster) changeTopics(ctx context.Context, refs []TopicRef, essential bool,
-	plan func(*Image) []Result, recordOf func(*Topic) record,
-) []Result {
-	var results []Result
-	done := c.propose(ctx, change{essential: essential, decide: func(im *Image) (records []record) {
-		results = plan(im)
-		for _, r := range results {
-			if r.Err == nil {
-				records = append(records, recordOf(r.Topic))
-			}
-		}
-		return records
-	}})
-	if !done.decided {
-		return refuseAll(refs, done.err)
-	}
-	accepted := 0
+var deletingTopics = &operation[[]TopicRef, []topicOutcome]{
+	method: "delete_topics",
+	run: func(o *office, refs *[]TopicRef) (*[]topicOutcome, error) {
+		return o.changeTopics(planDeletion(o.image(), *refs), true, func(t *Topic) record {
+			return record{TopicDeleted: (*storedID)(&t.ID)}
+		})
+	},
+}
+
+// topicOutcome is a Result on its way from the controller.
+type topicOutcome struct {
+	Ref     TopicRef     `json:"ref"`
+	Topic   *topicRecord `json:"topic,omitempty"`
+	Refusal refusal      `json:"refusal,omitempty"`
+}
+
+// changeTopics stores one record for each topic that was accepted.
+func (o *office) changeTopics(results []Result, essential bool, recordOf func(*Topic) record) (*[]topicOutcome, error) {
+	decisions := make([]decision, len(results))
 	for i, r := range results {
-		if r.Err != nil {
-			continue
+		if decisions[i].err = r.Err; r.Err == nil {
+			decisions[i].record = new(recordOf(r.Topic))
 		}
-		if accepted++; accepted > done.committed {
-			results[i] = Result{Ref: r.Ref, Err: done.err}
+	}
+	refusals, err := o.carryOut(decisions, essential)
+	if err != nil {
+		return nil, err
+	}
+	outcomes := make([]topicOutcome, len(results))
+	for i, r := range results {
+		if outcomes[i] = (topicOutcome{Ref: r.Ref, Refusal: refusals[i]}); refusals[i] == nil {
+			outcomes[i].Topic = topicCreated(r.Topic).TopicCreated
+		}
+	}
+	return &outcomes, nil
+}
+
+func (c *Cluster) resultsOf(refs []TopicRef, outcomes *[]topicOutcome, err error) []Result {
+	asked := refuseAll(refs, err)
+	if err != nil {
+		return asked
+	}
+	results := make([]Result, len(*outcomes))
+	for i, outcome := range *outcomes {
+		results[i] = Result{Ref: outcome.Ref, Err: errorOf(outcome.Refusal)}
+		if len(asked) == len(results) {
+			results[i].Ref = asked[i].Ref // JSON mends a name that is not UTF-8
+		}
+		if t := outcome.Topic; t != nil {
+			results[i].Topic = &Topic{
+				Name: t.Name, ID: t.ID, Overrides: t.Overrides,
+				Config: c.Image().Settings.Topic(t.Overrides), Partitions: t.Partitions.expand(),
+			}
 		}
 	}
 	return results
@@ -137,6 +187,15 @@ func (c *Cluster) AutoCreate(ctx context.Context, names ...string) {
 	if len(topics) == 0 {
 		return
 	}
+	// The client asks again, and meanwhile other requests for metadata must not wait for a quorum.
+	if !c.lone() {
+		if c.leader() == nobody {
+			return
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, autoCreateTimeout)
+		defer cancel()
+	}
 	for _, r := range c.CreateTopics(ctx, topics, false) {
 		if r.Err != nil && errcode.Of(r.Err) != errcode.TopicAlreadyExists && ctx.Err() == nil {
 			c.logger.Warn("cannot auto-create topic", "topic", r.Ref.Name, "error", r.Err)
@@ -150,11 +209,11 @@ func (c *Cluster) EnsureInternalTopic(ctx context.Context, name string, partitio
 	if t := c.Image().Topic(name); t != nil {
 		return t, nil
 	}
-	topic := NewTopic{Name: name, Partitions: partitions, ReplicationFactor: replicas, Configs: map[string]*string{}, exempt: true}
+	topic := NewTopic{Name: name, Partitions: partitions, ReplicationFactor: replicas, Configs: map[string]*string{}}
 	for key, value := range overrides {
 		topic.Configs[key] = &value
 	}
-	err := c.CreateTopics(ctx, []NewTopic{topic}, false)[0].Err
+	err := c.createTopics(ctx, &creation{Topics: []NewTopic{topic}, Exempt: true})[0].Err
 	if err != nil && errcode.Of(err) != errcode.TopicAlreadyExists {
 		return nil, err
 	}

@@ -2,7 +2,7 @@
 // the format version and says whose data the directory holds.
 //
 //	penstock.lock   locked while a broker runs
-//	penstock.json   format version, cluster id and node id
+//	penstock.json   format version, and the ids of cluster, node and directory
 //	metadata/       the raft log and its snapshots
 //	TOPIC-N/        one partition's log
 //
@@ -36,20 +36,26 @@ var kafkaNames = []string{"meta.properties", "__cluster_metadata-0", "recovery-p
 
 // Dir is a locked data directory.
 type Dir struct {
-	Path      string // absolute
-	ClusterID string
+	Path string // absolute
+	Identity
 
-	lock *os.File
+	forCluster bool
+	lock       *os.File
 }
 
-// Open locks the directory at path for the node with the given id, and sets
+// Open locks the directory at path for a lone broker with the given id, and sets
 // it up if it is new. An error is one line that names the directory.
-func Open(path string, nodeID int32) (*Dir, error) {
+func Open(path string, nodeID int32) (*Dir, error) { return openDir(path, nodeID, false) }
+
+// OpenForCluster is Open for a broker that has peers. It leaves a new directory without a cluster id.
+func OpenForCluster(path string, nodeID int32) (*Dir, error) { return openDir(path, nodeID, true) }
+
+func openDir(path string, nodeID int32, forCluster bool) (*Dir, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("data directory %s: %w", path, err)
 	}
-	d := &Dir{Path: absolute}
+	d := &Dir{Path: absolute, forCluster: forCluster}
 	if err := d.open(nodeID); err != nil {
 		if d.lock != nil {
 			_ = d.lock.Close()
@@ -76,13 +82,18 @@ func (d *Dir) open(nodeID int32) error {
 	if err != nil {
 		return err
 	}
-	if id == nil {
-		id = newIdentity(nodeID)
-		if err := id.write(d.Path); err != nil {
+	d.Identity = Identity{Format: formatVersion, NodeID: nodeID, DirectoryID: NewTextID()}
+	if id != nil {
+		d.Identity = *id
+	}
+	if d.ClusterID == "" && !d.forCluster {
+		d.ClusterID = NewTextID()
+	}
+	if id == nil || *id != d.Identity {
+		if err := d.write(d.Path); err != nil {
 			return unwritable(err)
 		}
 	}
-	d.ClusterID = id.ClusterID
 	if err := makeDurably(d.MetadataPath()); err != nil {
 		return unwritable(err)
 	}
@@ -90,11 +101,14 @@ func (d *Dir) open(nodeID int32) error {
 }
 
 // inspect returns the directory's identity, or nil if the directory is free to be given one.
-func (d *Dir) inspect(nodeID int32) (*identity, error) {
+func (d *Dir) inspect(nodeID int32) (*Identity, error) {
 	id, err := readIdentity(d.Path)
 	if err == nil {
 		if id.NodeID != nodeID {
 			return nil, fmt.Errorf("belongs to node %d, but node.id is %d", id.NodeID, nodeID)
+		}
+		if id.Member && !d.forCluster {
+			return nil, fmt.Errorf("belongs to a member of cluster %s, which cannot run alone; start it with --peers", id.ClusterID)
 		}
 		return id, nil
 	}
@@ -127,6 +141,19 @@ func (d *Dir) takeLock() (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot be locked: %w", err)
 	}
+	return nil
+}
+
+// Amend changes the directory's identity durably. No other goroutine may be reading it.
+func (d *Dir) Amend(change func(*Identity)) error {
+	next := d.Identity
+	if change(&next); next == d.Identity {
+		return nil
+	}
+	if err := next.write(d.Path); err != nil {
+		return fmt.Errorf("data directory %s %w", d.Path, unwritable(err))
+	}
+	d.Identity = next
 	return nil
 }
 

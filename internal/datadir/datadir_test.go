@@ -50,9 +50,26 @@ func TestNewDirectoryGetsAClusterIDAndKeepsIt(t *testing.T) {
 
 func TestFormatOneIsRead(t *testing.T) {
 	path := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(path, "penstock.json"), []byte(`{"format":1,"cluster_id":"abc","node_id":1}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(path, "penstock.json"), []byte(`{"format":1,"cluster_id":"abc","node_id":1,"directory_id":"d"}`), 0o600))
 	if id := clusterIDAt(t, path); id != "abc" {
 		t.Errorf("cluster id = %q", id)
+	}
+}
+
+func TestDirectoryForAClusterWaitsForItsClusterID(t *testing.T) {
+	d, err := OpenForCluster(t.TempDir(), 1)
+	must(t, err)
+	if d.ClusterID != "" || d.DirectoryID == "" {
+		t.Errorf("identity = %+v", d.Identity)
+	}
+	must(t, d.Amend(func(id *Identity) { id.ClusterID, id.Member = "joined", true }))
+	must(t, d.Close())
+
+	again, err := OpenForCluster(d.Path, 1)
+	must(t, err)
+	must(t, again.Close())
+	if again.Identity != d.Identity || again.ClusterID != "joined" {
+		t.Errorf("identity = %+v, want %+v", again.Identity, d.Identity)
 	}
 }
 
@@ -67,13 +84,14 @@ func TestSecondBrokerIsLockedOutUntilTheFirstCloses(t *testing.T) {
 func TestRefusedDirectoryIsLeftUntouched(t *testing.T) {
 	identity := func(text string) fstest.MapFS { return fstest.MapFS{identityName: {Data: []byte(text)}} }
 	for want, files := range map[string]fstest.MapFS{
-		"has format 2, but":                     identity(`{"node_id":"one","format":2}`),
-		"belongs to node 7, but node.id is 1":   identity(`{"format":1,"cluster_id":"a","node_id":7}`),
-		"has a damaged penstock.json: unexpect": identity(``),
-		"has a damaged penstock.json: it needs": identity(`{"format":1,"cluster_id":"a"}`),
-		"holds Apache Kafka's data":             {"meta.properties": {}, "orders-0/0.log": {}},
-		"has partitions (such as orders-0)":     {"orders-0/0.log": {}},
-		"has metadata/ but no penstock.json":    {"metadata/raft.db": {}},
+		"has format 2, but":                       identity(`{"node_id":"one","format":2}`),
+		"belongs to node 7, but node.id is 1":     identity(`{"format":1,"cluster_id":"a","node_id":7,"directory_id":"d"}`),
+		"belongs to a member of cluster a, which": identity(`{"format":1,"cluster_id":"a","node_id":1,"directory_id":"d","member":true}`),
+		"has a damaged penstock.json: unexpect":   identity(``),
+		"has a damaged penstock.json: it needs":   identity(`{"format":1,"cluster_id":"a"}`),
+		"holds Apache Kafka's data":               {"meta.properties": {}, "orders-0/0.log": {}},
+		"has partitions (such as orders-0)":       {"orders-0/0.log": {}},
+		"has metadata/ but no penstock.json":      {"metadata/raft.db": {}},
 	} {
 		path := t.TempDir()
 		must(t, os.CopyFS(path, files))

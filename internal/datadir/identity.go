@@ -16,16 +16,20 @@ const (
 	formatVersion = 1
 )
 
-// identity is the content of the identity file.
-type identity struct {
-	Format    int    `json:"format"`
+// Identity is the content of the identity file.
+type Identity struct {
+	Format int `json:"format"`
+	// ClusterID is empty until a broker that has peers has formed or joined their cluster.
 	ClusterID string `json:"cluster_id"`
 	NodeID    int32  `json:"node_id"`
+	// DirectoryID tells this directory from any other that the node has had.
+	DirectoryID string `json:"directory_id"`
+	// Member is set once other brokers may share the metadata.
+	Member bool `json:"member,omitempty"`
 }
 
-func newIdentity(nodeID int32) *identity {
-	return &identity{Format: formatVersion, ClusterID: base64.RawURLEncoding.EncodeToString(new(NewID())[:]), NodeID: nodeID}
-}
+// NewTextID returns a NewID as Kafka's tools print it.
+func NewTextID() string { return base64.RawURLEncoding.EncodeToString(new(NewID())[:]) }
 
 // NewID returns a random id in the form that Kafka gives to clusters and topics.
 func NewID() (id [16]byte) {
@@ -38,26 +42,26 @@ func NewID() (id [16]byte) {
 	return id
 }
 
-func readIdentity(dir string) (*identity, error) {
+func readIdentity(dir string) (*Identity, error) {
 	text, err := os.ReadFile(filepath.Join(dir, identityName))
 	if err != nil {
 		return nil, fmt.Errorf("has an unreadable %s: %w", identityName, cause(err))
 	}
 	// A newer format may give the other fields other types, so its number is looked at first.
-	id := identity{NodeID: -1}
+	id := Identity{NodeID: -1}
 	err = json.Unmarshal(text, &id)
 	switch {
 	case id.Format > formatVersion:
 		return nil, fmt.Errorf("has format %d, but this Penstock reads up to format %d; use a newer Penstock", id.Format, formatVersion)
 	case err != nil:
 		return nil, fmt.Errorf("has a damaged %s: %w", identityName, err)
-	case id.Format < 1 || id.ClusterID == "" || id.NodeID < 0:
-		return nil, fmt.Errorf("has a damaged %s: it needs format, cluster_id and node_id", identityName)
+	case id.Format < 1 || id.NodeID < 0 || id.DirectoryID == "" || id.Member && id.ClusterID == "":
+		return nil, fmt.Errorf("has a damaged %s: it needs format, cluster_id, node_id and directory_id", identityName)
 	}
 	return &id, nil
 }
 
-func (id *identity) write(dir string) error {
+func (id *Identity) write(dir string) error {
 	text, err := json.MarshalIndent(id, "", "  ")
 	if err != nil {
 		return err

@@ -44,6 +44,7 @@ type Options struct {
 	NativeAdvertise string
 	Reactors        int
 	BusyPoll        time.Duration
+	Cluster         ClusterOptions
 	// Settings are under Kafka's broker setting names.
 	Settings map[string]string
 	Logger   *slog.Logger
@@ -53,12 +54,15 @@ type Options struct {
 type Server struct {
 	KafkaAddr, AdminAddr net.Addr
 	NativeAddrs          []net.Addr
+	ClusterAddr          net.Addr // nil for a lone broker
+	Cluster              *cluster.Cluster
 
 	// stops undo the steps of the start, and run in reverse.
 	stops []func() error
 }
 
-// Start returns once the broker serves clients. An error is one line for the operator.
+// Start returns once the broker serves clients, which in a cluster waits for a quorum until ctx ends.
+// An error is one line for the operator.
 func Start(ctx context.Context, o Options) (*Server, error) {
 	s := &Server{}
 	if err := s.start(ctx, o); err != nil {
@@ -69,7 +73,7 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 }
 
 func (s *Server) start(ctx context.Context, o Options) error {
-	settings, err := config.Parse(o.Settings)
+	settings, err := o.parseSettings()
 	if err != nil {
 		return err
 	}
@@ -123,9 +127,16 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		}
 	}
 
+	if err := core.Cluster.Activate(ctx); err != nil {
+		return err
+	}
+
 	adminServer.Ready(newMetrics(traffic, core, engine, kafkaEndpoint, nativeEndpoint))
 	s.onStop(func() error {
 		adminServer.Draining()
+		if !o.Cluster.lone() {
+			handOver(core.Cluster, o.Logger)
+		}
 		return nil
 	})
 	if len(settings.Ignored) > 0 {
@@ -143,16 +154,28 @@ func (s *Server) openCore(ctx context.Context, o Options, settings *config.Broke
 	if err != nil {
 		return nil, err
 	}
-	dir, err := datadir.Open(o.DataDir, settings.NodeID)
+	peers, clusterAddr, err := s.listenForPeers(o, settings.NodeID)
+	if err != nil {
+		return nil, err
+	}
+	openDir := datadir.OpenForCluster
+	if o.Cluster.lone() {
+		openDir = datadir.Open
+	}
+	dir, err := openDir(o.DataDir, settings.NodeID)
 	if err != nil {
 		return nil, err
 	}
 	s.onStop(dir.Close)
-	self := cluster.Broker{ID: settings.NodeID, Host: advertised.Host, Port: advertised.Port, NativeHost: native.Host, NativePort: native.Port}
-	core, err := broker.Open(ctx, broker.Options{Dir: dir, Settings: settings, Self: self, Logger: o.Logger})
+	self := cluster.Broker{
+		ID: settings.NodeID, Host: advertised.Host, Port: advertised.Port,
+		NativeHost: native.Host, NativePort: native.Port, ClusterAddr: clusterAddr,
+	}
+	core, err := broker.Open(ctx, broker.Options{Dir: dir, Settings: settings, Self: self, Logger: o.Logger, Peers: peers, Voters: o.Cluster.Voters})
 	if err != nil {
 		return nil, err
 	}
+	s.Cluster = core.Cluster
 	s.onStop(core.Close)
 	return core, nil
 }
@@ -200,7 +223,7 @@ func advertisedAddress(configured *config.Address, listen string, bound net.Addr
 
 func (s *Server) onStop(stop func() error) { s.stops = append(s.stops, stop) }
 
-// Stop answers what is under way, syncs every log and releases the directory.
+// Stop hands over to other brokers, answers what is under way, syncs every log and releases the directory.
 func (s *Server) Stop() (err error) {
 	for _, stop := range slices.Backward(s.stops) {
 		err = errors.Join(err, stop())
