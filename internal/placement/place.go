@@ -43,26 +43,37 @@ func Place(candidates []Candidate, siblings [][]int32, count, factor int) [][]in
 		turns[i], l.rows = leader.leaders, append(l.rows, &row{topic: topic})
 		l.rows[i].add(leader)
 	}
+	partners := make(map[[2]*site]int)
 	for i, r := range l.rows {
-		for len(r.sites) < factor {
-			r.add(cheapest(l.sites, r.sites, func(s *site) cost {
-				return cost{r.inRackOf(s), down[s.index], topic[s.index].replicas, s.replicas, l.distance(r.sites[0], s, turns[i])}
-			}))
+		for leader := r.sites[0]; len(r.sites) < factor; {
+			follower := cheapest(l.sites, r.sites, func(s *site) cost {
+				return cost{r.inRackOf(s), down[s.index], topic[s.index].replicas, s.replicas, partners[[2]*site{leader, s}], l.distance(leader, s, turns[i])}
+			})
+			r.add(follower)
+			partners[[2]*site{leader, follower}]++
 		}
 	}
 	level(up, l.rows, func(s *site) int { return topic[s.index].replicas }, func(r *row, s *site) bool { return s != r.sites[0] })
-
+	if factor > 2 {
+		l.varyHeirs(turns)
+	}
 	placed := make([][]int32, count)
 	for i, r := range l.rows {
-		// The first follower takes over from a failed leader. Varying it shares that load among the others.
-		if followers := r.sites[1:]; len(followers) > 1 {
-			slices.SortFunc(followers, func(a, b *site) int { return a.index - b.index })
-			first := (turns[i] + r.sites[0].index) % len(followers)
-			followers[0], followers[first] = followers[first], followers[0]
-		}
 		placed[i] = r.ids()
 	}
 	return placed
+}
+
+// varyHeirs chooses each row's first follower, which takes over from a failed leader, so that the other brokers share that load.
+func (l *layout) varyHeirs(turns []int) {
+	inherited := make(map[[2]*site]int)
+	for i, r := range l.rows {
+		leader := r.sites[0]
+		heir := cheapest(r.sites[1:], nil, func(s *site) cost { return cost{inherited[[2]*site{leader, s}], l.distance(leader, s, turns[i])} })
+		inherited[[2]*site{leader, heir}]++
+		at := slices.Index(r.sites, heir)
+		r.sites[at], r.sites[1] = r.sites[1], heir
+	}
 }
 
 // distance orders the other sites round a ring from the leader, starting one further at each turn.
