@@ -249,3 +249,16 @@ func TestALongTimelineStaysBoundedAndLosesNothing(t *testing.T) {
 		t.Errorf("%d intervals reach %v", len(timeline), end)
 	}
 }
+
+func TestTheManualNamesEveryFieldAndStage(t *testing.T) {
+	manual := must[[]byte](t)(os.ReadFile("../../../docs/profile-report.md"))
+	names := regexp.MustCompile(`"(\w+)":`).FindAllStringSubmatch(rendered(t, WriteJSON, sample()), -1)
+	for _, style := range stageStyles {
+		names = append(names, []string{"", string(style.stage)})
+	}
+	for _, name := range names {
+		if !regexp.MustCompile("[`.]" + name[1] + "[`.[]").Match(manual) {
+			t.Errorf("the manual does not name %s", name[1])
+		}
+	}
+}
