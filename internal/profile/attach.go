@@ -26,7 +26,7 @@ import (
 type probes struct {
 	*ebpf.Collection
 	slow  *ringbuf.Reader
-	links []io.Closer
+	links links
 	// started is on the programs' clock.
 	started time.Duration
 
@@ -44,7 +44,7 @@ func attach(broker *process, o Options) (*probes, []report.Gap) {
 		return nil, []report.Gap{refusedGap(stagesLost, "load the eBPF programs", err)}
 	}
 	if p.followsReactors {
-		gaps = append(gaps, p.attachKernel()...)
+		gaps = append(gaps, p.attachKernel(o.SampleEvery != 1)...)
 	}
 	if err := p.attachMarkers(broker, o.SampleEvery); err != nil {
 		p.close()
@@ -96,16 +96,18 @@ func (p *probes) load(o Options) (gaps []report.Gap, err error) {
 	return gaps, err
 }
 
-func (p *probes) attachKernel() []report.Gap {
-	for _, name := range []string{bpf.ProfileProgOnSwitch, bpf.ProfileProgOnWakeup, bpf.ProfileProgOnSyscallReturn, bpf.ProfileProgOnSyscall} {
-		attached, err := link.AttachTracing(link.TracingOptions{Program: p.Programs[name]})
-		if err != nil {
-			p.detach()
-			p.followsReactors = false
-			return []report.Gap{refusedGap(reactorsLost, "attach to a tracepoint", err)}
-		}
-		p.links = append(p.links, attached)
+func (p *probes) attachKernel(sampling bool) []report.Gap {
+	var timer *syscallTimer
+	var err error
+	if p.links, err = p.attachTracepoints(bpf.ProfileProgOnSwitch, bpf.ProfileProgOnWakeup); err == nil {
+		timer, err = startSyscallTimer(p, sampling)
 	}
+	if err != nil {
+		p.links.close()
+		p.followsReactors = false
+		return []report.Gap{refusedGap(reactorsLost, "attach to a tracepoint", err)}
+	}
+	p.links = append(p.links, timer)
 	// The ends first, so that no fault begins and is never seen to end.
 	for _, event := range []struct {
 		config  uint64
@@ -121,6 +123,18 @@ func (p *probes) attachKernel() []report.Gap {
 	}
 	p.timesFaults = true
 	return nil
+}
+
+func (p *probes) attachTracepoints(programs ...string) (all links, err error) {
+	for _, name := range programs {
+		attached, err := link.AttachTracing(link.TracingOptions{Program: p.Programs[name]})
+		if err != nil {
+			all.close()
+			return nil, err
+		}
+		all = append(all, attached)
+	}
+	return all, nil
 }
 
 // attachSoftwareEvent runs a program at each occurrence, on every processor.
@@ -171,19 +185,21 @@ func (p *probes) attachMarkers(broker *process, sampleEvery int) error {
 	return nil
 }
 
-// detach closes the links side by side, as each waits for the kernel's grace periods.
-func (p *probes) detach() {
+type links []io.Closer
+
+// close closes the links side by side, as each waits for the kernel's grace periods.
+func (l *links) close() {
 	var closing sync.WaitGroup
-	for _, attached := range p.links {
+	for _, attached := range *l {
 		closing.Go(func() { _ = attached.Close() }) // exiting would do the same
 	}
 	closing.Wait()
-	p.links = nil
+	*l = nil
 }
 
 func (p *probes) close() {
-	p.detach()
-	_ = p.slow.Close() // as in detach
+	p.links.close()
+	_ = p.slow.Close() // exiting would do the same
 	p.Collection.Close()
 }
 

@@ -47,10 +47,10 @@ func summarize(h *histogram, weight float64) report.Latency {
 	return l
 }
 
-// typicalSum is the weighted sum, with the slowest hundredth counted as no slower
+// typicalSum is the weighted sum, with the slowest tenth counted as no slower
 // than the rest. One preemption would otherwise outweigh ten thousand decodes.
 func typicalSum(h *histogram) (ns float64) {
-	ceiling := report.Summarize(bucketsOf(h), 0, time.Duration(h.MaxNs)).P99
+	ceiling := quantile(h, 0.9)
 	for _, b := range bucketsOf(h) {
 		ns += float64(min(b.From+(b.To-b.From)/2, ceiling)) * float64(b.Count)
 	}

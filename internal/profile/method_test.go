@@ -221,3 +221,24 @@ func TestSlowPeerIsBlamedOnReadAndWrite(t *testing.T) {
 		t.Errorf("pauses of %v came to %v in read and %v in write", pause, read.Max, write.Max)
 	}
 }
+
+func TestFrequentSystemCallsAreTimedInWindows(t *testing.T) {
+	const callsEach = 2000
+	s := startSession(t, Options{PID: os.Getpid()})
+	client := startToy(t, func(probe.Span) {
+		for range callsEach {
+			unix.Getppid()
+		}
+	})
+	requests := 0
+	r := await(t, s, "most of the time to go untimed", func(r *report.Report) bool {
+		echo(t, client, 10, 1)
+		requests += 10
+		return r.Method.SyscallShare > 0 && r.Method.SyscallShare < 0.3
+	})
+	t.Logf("%d calls, timed for a share of %.2f, are estimated as %+v in %v", requests*callsEach, r.Method.SyscallShare, r.Reactors[0].Syscalls, r.Reactors[0].Busy)
+	// Timing a call makes it slower, so this load of nothing else runs faster between windows.
+	if ratio := float64(r.Reactors[0].Syscalls.Count) / float64(requests*callsEach); ratio < 0.33 || ratio > 1.5 {
+		t.Errorf("%d calls are estimated as %d", requests*callsEach, r.Reactors[0].Syscalls.Count)
+	}
+}

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -60,44 +61,68 @@ func callSlots() (slots [bpf.ProfileCallSlotsSYSCALL_NUMBERS]uint8) {
 	return slots
 }
 
-func describeSpent(s bpf.ProfileSpent) *report.Spent {
-	return &report.Spent{Count: s.Count, Sum: time.Duration(s.SumNs), Max: time.Duration(s.MaxNs)}
+// describeSpent scales up what was measured for only a part of the time.
+func describeSpent(s bpf.ProfileSpent, scale float64) *report.Spent {
+	return &report.Spent{Count: uint64(float64(s.Count) * scale), Sum: time.Duration(float64(s.SumNs) * scale), Max: time.Duration(s.MaxNs)}
+}
+
+func (p *probes) eachReactor(visit func(*bpf.ProfileReactor)) error {
+	var goroutine uint64
+	var state bpf.ProfileReactor
+	all := p.Maps[bpf.ProfileMapReactors].Iterate()
+	for all.Next(&goroutine, &state) {
+		visit(&state)
+	}
+	return all.Err()
 }
 
 // reactorSource reads what the tracepoints saw of each reactor since its first read.
 type reactorSource struct{ probes *probes }
 
 func (s reactorSource) read(r *report.Report) error {
-	var goroutine uint64
-	var state bpf.ProfileReactor
-	all := s.probes.Maps[bpf.ProfileMapReactors].Iterate()
-	for now := monotonicNow(); all.Next(&goroutine, &state); now = monotonicNow() {
-		// A reactor that is stuck has not ended its episode.
-		if open := now - time.Duration(state.SinceNs); open > 0 {
+	var timedNs, untimedNs uint64
+	now := monotonicNow()
+	err := s.probes.eachReactor(func(state *bpf.ProfileReactor) {
+		// A reactor that is stuck off the CPU has not ended its episode.
+		if open := now - time.Duration(state.SinceNs); open > 0 && !slices.Contains(windowedStates, bpf.ProfileState(state.State)) {
 			present := &state.Spent[state.State]
 			present.SumNs, present.MaxNs = present.SumNs+uint64(open), max(present.MaxNs, uint64(open))
 		}
-		r.Reactors = append(r.Reactors, s.describe(&state))
+		timedNs, untimedNs = timedNs+windowedNs(state), untimedNs+state.UntimedNs
+		r.Reactors = append(r.Reactors, s.describe(state))
+	})
+	r.Method.SyscallShare = float64(timedNs) / float64(max(timedNs+untimedNs, 1))
+	return err
+}
+
+// windowedStates can be told apart only while system calls are timed.
+var windowedStates = []bpf.ProfileState{bpf.ProfileStateRUNNING, bpf.ProfileStateIN_SYSCALL, bpf.ProfileStatePARKED}
+
+func windowedNs(state *bpf.ProfileReactor) (ns uint64) {
+	for _, part := range windowedStates {
+		ns += state.Spent[part].SumNs
 	}
-	return all.Err()
+	return ns
 }
 
 func (s reactorSource) describe(state *bpf.ProfileReactor) report.Reactor {
+	scale := 1 + float64(state.UntimedNs)/float64(max(windowedNs(state), 1))
+	blocked, parked := describeSpent(state.Spent[bpf.ProfileStateBLOCKED], 1), describeSpent(state.Spent[bpf.ProfileStatePARKED], scale)
 	reactor := report.Reactor{
-		Index:    int(state.Index),
-		Runnable: describeSpent(state.Spent[bpf.ProfileStateRUNNABLE]),
-		Blocked:  describeSpent(state.Spent[bpf.ProfileStateBLOCKED]),
-		Syscalls: describeSpent(state.Spent[bpf.ProfileStateIN_SYSCALL]),
+		Index: int(state.Index), Busy: time.Duration(state.UntimedNs),
+		Runnable: describeSpent(state.Spent[bpf.ProfileStateRUNNABLE], 1),
+		Blocked:  &report.Spent{Count: blocked.Count + parked.Count, Sum: blocked.Sum + parked.Sum, Max: max(blocked.Max, parked.Max)},
+		Syscalls: describeSpent(state.Spent[bpf.ProfileStateIN_SYSCALL], scale),
 	}
 	if s.probes.timesFaults {
-		reactor.PageFaults = describeSpent(state.Spent[bpf.ProfileStateFAULTING])
+		reactor.PageFaults = describeSpent(state.Spent[bpf.ProfileStateFAULTING], 1)
 	}
 	for _, part := range state.Spent[:bpf.ProfileStateIDLE] {
 		reactor.Busy += time.Duration(part.SumNs)
 	}
 	for slot, used := range state.Calls {
 		if used.Count > 0 {
-			reactor.Calls = append(reactor.Calls, report.Call{Name: calls[slot].name, Spent: *describeSpent(used)})
+			reactor.Calls = append(reactor.Calls, report.Call{Name: calls[slot].name, Spent: *describeSpent(used, scale)})
 		}
 	}
 	return reactor

@@ -1,8 +1,10 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -56,10 +58,11 @@ func newRequestSource(p *probes) *requestSource {
 
 func (s *requestSource) read(r *report.Report) error {
 	var seen [probe.OperationCount]uint8
+	var traps [2]bpf.ProfileTrap
 	var costErrors histogram
 	if err := errors.Join(
 		s.probes.Variables[bpf.ProfileVarOperationSeen].Get(&seen),
-		s.probes.Variables[bpf.ProfileVarTrapNs].Get(&r.Method.ProbeCost),
+		s.probes.Variables[bpf.ProfileVarTraps].Get(&traps),
 		s.probes.Maps[bpf.ProfileMapTrapError].Lookup(uint32(0), &costErrors),
 		s.probes.Variables[bpf.ProfileVarLostSpans].Get(&r.Method.Lost),
 	); err != nil {
@@ -83,6 +86,7 @@ func (s *requestSource) read(r *report.Report) error {
 		requests, samples = requests+operation.Requests, samples+operation.Total.Count
 	}
 	s.lastRead = r.Duration
+	r.Method.ProbeCost = time.Duration(slices.MaxFunc(traps[:], func(a, b bpf.ProfileTrap) int { return cmp.Compare(a.Gaps, b.Gaps) }).Ns)
 	describeMethod(&r.Method, &costErrors)
 	// Rounded up, so that 1 means every request.
 	r.Method.SampleEvery = max(uint64(math.Ceil(float64(requests)/float64(max(samples, 1)))), 1)

@@ -132,7 +132,7 @@ func (y *toy) Receive(input []byte) (consumedBytes, frameBytes int) {
 		y.work(request.Span)
 		request.Enter(probe.Encode)
 		y.conn.Output().AddBytes(rest[:sizeBytes])
-		y.conn.Probe().Answered(request, &y.latency, sizeBytes, probe.Write)
+		y.conn.Probe().Answered(request, &y.latency, sizeBytes, false)
 		consumedBytes += sizeBytes
 	}
 }

@@ -22,7 +22,7 @@ const (
 )
 
 var causeNames = [bpf.ProfileStateCAUSES]report.Cause{
-	bpf.ProfileStateRUNNABLE: report.Runnable, bpf.ProfileStateBLOCKED: report.Blocked,
+	bpf.ProfileStateRUNNABLE: report.Runnable, bpf.ProfileStateBLOCKED: report.Blocked, bpf.ProfileStatePARKED: report.Blocked,
 	bpf.ProfileStateFAULTING: report.PageFaults, bpf.ProfileStateIN_SYSCALL: report.Syscalls,
 }
 
@@ -87,7 +87,7 @@ func describeSlow(span *bpf.ProfileSpan, started time.Duration) report.SlowReque
 		}
 	}
 	request.Kernel = report.KernelTime{
-		Runnable: causes[bpf.ProfileStateRUNNABLE], Blocked: causes[bpf.ProfileStateBLOCKED],
+		Runnable: causes[bpf.ProfileStateRUNNABLE], Blocked: causes[bpf.ProfileStateBLOCKED] + causes[bpf.ProfileStatePARKED],
 		PageFaults: causes[bpf.ProfileStateFAULTING], Syscalls: causes[bpf.ProfileStateIN_SYSCALL],
 	}
 	request.Stage = stageNames[main]

@@ -74,9 +74,10 @@ type ProfileReactor struct {
 	StateBeforeFault uint32
 	Call             uint32
 	SinceNs          uint64
+	UntimedNs        uint64
 	ProbeNs          uint64
 	LastHitNs        uint64
-	Spent            [6]ProfileSpent
+	Spent            [7]ProfileSpent
 	Calls            [32]ProfileSpent
 	EpisodeCount     uint64
 	Episodes         [8]struct {
@@ -102,7 +103,8 @@ type ProfileSpan struct {
 	_             structs.HostLayout
 	BeganNs       uint64
 	StageNs       [13]int64
-	CauseUs       [13][4]uint32
+	CauseUs       [13][5]uint32
+	_             [4]byte
 	WireBytes     uint64
 	RecordBytes   uint64
 	Operation     uint32
@@ -113,7 +115,7 @@ type ProfileSpan struct {
 	OnReactor     uint32
 	SinceNs       uint64
 	SinceNetNs    uint64
-	CauseNsBefore [4]uint64
+	CauseNsBefore [5]uint64
 	ClientBytes   uint32
 	TopicBytes    uint32
 	Client        [96]uint8
@@ -144,12 +146,13 @@ type ProfileState uint32
 const (
 	ProfileStateRUNNABLE   ProfileState = 0
 	ProfileStateBLOCKED    ProfileState = 1
-	ProfileStateFAULTING   ProfileState = 2
-	ProfileStateIN_SYSCALL ProfileState = 3
-	ProfileStateCAUSES     ProfileState = 4
-	ProfileStateRUNNING    ProfileState = 4
-	ProfileStateIDLE       ProfileState = 5
-	ProfileStateSTATES     ProfileState = 6
+	ProfileStatePARKED     ProfileState = 2
+	ProfileStateFAULTING   ProfileState = 3
+	ProfileStateIN_SYSCALL ProfileState = 4
+	ProfileStateCAUSES     ProfileState = 5
+	ProfileStateRUNNING    ProfileState = 5
+	ProfileStateIDLE       ProfileState = 6
+	ProfileStateSTATES     ProfileState = 7
 )
 
 type ProfileText uint32
@@ -158,6 +161,12 @@ const (
 	ProfileTextTEXT_CLIENT ProfileText = 1
 	ProfileTextTEXT_TOPIC  ProfileText = 2
 )
+
+type ProfileTrap struct {
+	_    structs.HostLayout
+	Gaps uint64
+	Ns   uint64
+}
 
 // Names of all BPF objects in the ELF.
 //
@@ -181,8 +190,8 @@ const (
 	ProfileVarCallSlotOf         = "call_slot_of"
 	ProfileVarCallSlotsType      = "call_slots_type"
 	ProfileVarEventType          = "event_type"
+	ProfileVarFirstGaps          = "first_gaps"
 	ProfileVarFirstSpan          = "first_span"
-	ProfileVarGaps               = "gaps"
 	ProfileVarHistogramShapeType = "histogram_shape_type"
 	ProfileVarLimitsType         = "limits_type"
 	ProfileVarLostSpans          = "lost_spans"
@@ -195,7 +204,8 @@ const (
 	ProfileVarStageType          = "stage_type"
 	ProfileVarStateType          = "state_type"
 	ProfileVarTextType           = "text_type"
-	ProfileVarTrapNs             = "trap_ns"
+	ProfileVarTraps              = "traps"
+	ProfileVarWindowNs           = "window_ns"
 )
 
 // LoadProfile returns the embedded CollectionSpec for Profile.
@@ -270,8 +280,8 @@ type ProfileVariableSpecs struct {
 	CallSlotOf         *ebpf.VariableSpec `ebpf:"call_slot_of"`
 	CallSlotsType      *ebpf.VariableSpec `ebpf:"call_slots_type"`
 	EventType          *ebpf.VariableSpec `ebpf:"event_type"`
+	FirstGaps          *ebpf.VariableSpec `ebpf:"first_gaps"`
 	FirstSpan          *ebpf.VariableSpec `ebpf:"first_span"`
-	Gaps               *ebpf.VariableSpec `ebpf:"gaps"`
 	HistogramShapeType *ebpf.VariableSpec `ebpf:"histogram_shape_type"`
 	LimitsType         *ebpf.VariableSpec `ebpf:"limits_type"`
 	LostSpans          *ebpf.VariableSpec `ebpf:"lost_spans"`
@@ -284,7 +294,8 @@ type ProfileVariableSpecs struct {
 	StageType          *ebpf.VariableSpec `ebpf:"stage_type"`
 	StateType          *ebpf.VariableSpec `ebpf:"state_type"`
 	TextType           *ebpf.VariableSpec `ebpf:"text_type"`
-	TrapNs             *ebpf.VariableSpec `ebpf:"trap_ns"`
+	Traps              *ebpf.VariableSpec `ebpf:"traps"`
+	WindowNs           *ebpf.VariableSpec `ebpf:"window_ns"`
 }
 
 // ProfileObjects contains all objects after they have been loaded into the kernel.
@@ -334,8 +345,8 @@ type ProfileVariables struct {
 	CallSlotOf         *ebpf.Variable `ebpf:"call_slot_of"`
 	CallSlotsType      *ebpf.Variable `ebpf:"call_slots_type"`
 	EventType          *ebpf.Variable `ebpf:"event_type"`
+	FirstGaps          *ebpf.Variable `ebpf:"first_gaps"`
 	FirstSpan          *ebpf.Variable `ebpf:"first_span"`
-	Gaps               *ebpf.Variable `ebpf:"gaps"`
 	HistogramShapeType *ebpf.Variable `ebpf:"histogram_shape_type"`
 	LimitsType         *ebpf.Variable `ebpf:"limits_type"`
 	LostSpans          *ebpf.Variable `ebpf:"lost_spans"`
@@ -348,7 +359,8 @@ type ProfileVariables struct {
 	StageType          *ebpf.Variable `ebpf:"stage_type"`
 	StateType          *ebpf.Variable `ebpf:"state_type"`
 	TextType           *ebpf.Variable `ebpf:"text_type"`
-	TrapNs             *ebpf.Variable `ebpf:"trap_ns"`
+	Traps              *ebpf.Variable `ebpf:"traps"`
+	WindowNs           *ebpf.Variable `ebpf:"window_ns"`
 }
 
 // ProfilePrograms contains all programs after they have been loaded into the kernel.

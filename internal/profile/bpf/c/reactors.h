@@ -9,7 +9,8 @@
 
 enum state {
 	RUNNABLE,
-	BLOCKED, // asleep in the kernel, or parked by Go's scheduler
+	BLOCKED,
+	PARKED, // by Go's scheduler
 	FAULTING,
 	IN_SYSCALL,
 	CAUSES, // the states above can be blamed for a slow request
@@ -46,6 +47,7 @@ struct reactor {
 	u32 state_before_fault; // a system call can fault
 	u32 call;
 	u64 since_ns;
+	u64 untimed_ns; // running, in a system call or parked, while those could not be told apart
 	// What the markers have cost it, and when the last one returned.
 	u64 probe_ns, last_hit_ns;
 	struct spent spent[STATES];
@@ -58,6 +60,8 @@ struct reactor {
 SETTING u8 call_slot_of[SYSCALL_NUMBERS];
 
 u32 broker_process;
+// The loader attaches the system calls' programs in windows. This is the start of the present one, or 0.
+u64 window_ns;
 struct reactor new_reactor; // stays zero
 
 MAP(reactors, MAP_HASH, u64, struct reactor, 1024); // by goroutine
@@ -69,6 +73,11 @@ INLINE void spend(struct spent *s, u64 ns) {
 }
 
 INLINE void change_state(struct reactor *r, u32 to, u64 now) {
+	if (r->state == RUNNING || r->state == IN_SYSCALL || r->state == PARKED) {
+		u64 timed_from_ns = window_ns ? least(window_ns, now) : now;
+		r->untimed_ns += elapsed(r->since_ns, timed_from_ns);
+		r->since_ns = greatest(r->since_ns, timed_from_ns);
+	}
 	u64 from = r->state, call = r->call, ns = elapsed(r->since_ns, now);
 	if (BOUNDED(from, STATES))
 		spend(&r->spent[from], ns);
@@ -127,6 +136,8 @@ INLINE void switch_out(struct task_struct *task, int runnable, u64 now) {
 	u32 state = runnable ? RUNNABLE : BLOCKED;
 	if (r) {
 		note_thread(r, goroutine, task->pid);
+		if (r->state != FAULTING)
+			r->state_on_cpu = SYSCALL_IN(regs) >= 0 && call != PROBE_CALL ? IN_SYSCALL : RUNNING;
 		if (!runnable && r->state == FAULTING)
 			state = FAULTING;
 		else if (!runnable && call >= FIRST_POLL_CALL && call <= LAST_POLL_CALL)
@@ -135,14 +146,20 @@ INLINE void switch_out(struct task_struct *task, int runnable, u64 now) {
 		// Go's own code is running, and the reactor has not been seen elsewhere since it left this thread.
 		if (!(r = reactor_last_on(task->pid)))
 			return;
-		if (!runnable)
+		if (!runnable) {
 			r->thread = 0;
+			state = PARKED;
+		}
+		if (!window_ns) // it may well be running there
+			return;
 	}
 	change_state(r, state, now);
 	if (state == RUNNABLE)
 		r->spent[RUNNABLE].count++;
 	else if (state == BLOCKED)
 		r->spent[BLOCKED].count++;
+	else if (state == PARKED)
+		r->spent[PARKED].count++;
 }
 
 SEC("tp_btf/sched_switch")
@@ -171,7 +188,7 @@ int on_wakeup(u64 *args) {
 
 SEC("tp_btf/sys_enter")
 int on_syscall(u64 *args) {
-	if (!in_broker())
+	if (!window_ns || !in_broker())
 		return 0;
 	u64 goroutine = GOROUTINE_IN((struct pt_regs *)args[0]), call = call_slot(args[1]);
 	struct reactor *r = call == PROBE_CALL ? 0 : map_lookup(&reactors, &goroutine);
@@ -203,7 +220,7 @@ int on_fault(void *event) {
 	u64 goroutine = GOROUTINE_IN(task_regs(current_task()));
 	struct reactor *r = map_lookup(&reactors, &goroutine);
 	if (r) {
-		r->state_before_fault = r->state == IN_SYSCALL ? IN_SYSCALL : RUNNING;
+		r->state_before_fault = window_ns && r->state == IN_SYSCALL ? IN_SYSCALL : RUNNING;
 		r->spent[FAULTING].count++;
 		seen_running(r, goroutine, FAULTING, now_ns());
 	}

@@ -85,8 +85,10 @@ INLINE void queued(struct span *s, struct marker *m, u64 ns) {
 		return;
 	for (int i = 0; i < EPISODES; i++) {
 		struct episode *e = &m->reactor->episodes[i];
-		s->cause_us[STAGE_QUEUE][e->state % CAUSES] +=
-		    elapsed(greatest(e->from_ns, m->now_ns - ns), e->to_ns) / 1000;
+		u64 cause = e->state;
+		if (BOUNDED(cause, CAUSES))
+			s->cause_us[STAGE_QUEUE][cause] +=
+			    elapsed(greatest(e->from_ns, m->now_ns - ns), e->to_ns) / 1000;
 	}
 }
 
@@ -96,7 +98,7 @@ INLINE void end_stage(struct span *s, struct marker *m, u64 late_ns) {
 	if (!BOUNDED(stage, STAGES))
 		return;
 	struct reactor *r = m->reactor;
-	s64 ns = m->now_ns - s->since_ns - trap_ns;
+	s64 ns = m->now_ns - s->since_ns - present_trap()->ns;
 	if (r && s->on_reactor && s->stage < STAGE_FIRST_WAIT) {
 		ns = m->now_ns - r->probe_ns - s->since_net_ns; // other requests' markers held it up too
 		for (int cause = 0; cause < CAUSES; cause++)
@@ -274,7 +276,7 @@ int on_marker(u64 *regs) {
 	if (s)
 		s->since_ns = left_ns;
 	if (r) {
-		r->probe_ns += least(left_ns - m.now_ns, MAX_PROGRAM_NS) + trap_ns;
+		r->probe_ns += least(left_ns - m.now_ns, MAX_PROGRAM_NS) + present_trap()->ns;
 		r->last_hit_ns = left_ns;
 	}
 	return 0;
