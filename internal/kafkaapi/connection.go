@@ -3,12 +3,12 @@ package kafkaapi
 import (
 	"encoding/binary"
 	"fmt"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -25,9 +25,12 @@ const (
 type connection struct {
 	server *Server
 	conn   *netloop.Conn
+	probe  *probe.Conn
 	work   *workspace
 	host   string
 
+	// request is the one that is being dispatched.
+	request probe.Request
 	acks    ackQueue
 	fetcher *fetcher // nil until the first Fetch
 	// offloadedBytes is the frame, still at the head of the input, that was
@@ -64,6 +67,7 @@ func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 		if len(rest) < sizeBytes {
 			return consumedBytes, sizeBytes
 		}
+		c.request = c.probe.Begin(probe.Kafka+probe.Operation(served.key), sizeBytes)
 		switch c.dispatch(served, rest[:sizeBytes]) {
 		case handled:
 			consumedBytes += sizeBytes
@@ -73,8 +77,10 @@ func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 			c.work.counters.Requests[served.key].Add(1)
 			return consumedBytes, 0
 		case postponed:
+			c.request.Drop()
 			return consumedBytes, 0
 		case refused:
+			c.request.Drop()
 			return len(input), 0
 		}
 	}
@@ -154,9 +160,14 @@ func (c *connection) refuse(cause error) progress {
 	return refused
 }
 
+// answered tells the metrics and the profiler that a request has been answered, or needs no answer.
+func (c *connection) answered(request probe.Request, key kmsg.Key, sizeBytes int, sendsFile bool) {
+	c.probe.Answered(request, &c.work.counters.Latency[key], sizeBytes, sendsFile)
+}
+
 func (c *connection) now() int64 {
 	if c.nowMillis == 0 {
-		c.nowMillis = time.Now().UnixMilli()
+		c.nowMillis = c.probe.Now().UnixMilli()
 	}
 	return c.nowMillis
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 // caller is who sent a control request.
@@ -23,37 +25,47 @@ type caller struct {
 func (c *connection) control(served *api, frameBytes int) progress {
 	var answer []byte
 	var err error
+	c.request.Enter(probe.Queue)
 	c.conn.Offload(func(unread []byte) {
-		answer, err = c.server.answer(served, unread[:frameBytes], c.host)
+		answer, err = c.answer(served, unread[:frameBytes])
+		c.request.Enter(probe.Queue)
 	}, func() {
 		if err != nil {
 			c.conn.Close(err)
 			return
 		}
 		c.conn.Output().AddBytes(answer)
+		c.answered(c.request, served.key, len(answer), false)
 	})
 	return offloaded
 }
 
 // answer handles a control request and returns its response frame. An error
 // closes the connection.
-func (s *Server) answer(served *api, frame []byte, host string) ([]byte, error) {
+func (c *connection) answer(served *api, frame []byte) ([]byte, error) {
+	s, span := c.server, c.request.Span
 	release := s.gate.Decode(len(frame))
 	defer release()
 
+	span.Enter(probe.Decode)
 	// kmsg aliases its input, and handlers may keep parts of a request.
 	header, request, err := decodeControl(served, bytes.Clone(frame))
+	span.Decoded(probe.Handle, header.ClientID)
 	switch {
 	case err != nil:
 		return nil, malformed(&header, err)
 	case request == nil:
+		c.work.counters.CountError(int(served.key), errcode.UnsupportedVersion)
 		return encodeResponse(header.CorrelationID, apiVersionsFallback(served)), nil
 	case served.parks:
 		release()
+		span.Enter(probe.LongPoll)
 	case served.wide:
 		defer s.gate.Widen()()
 	}
-	response := served.handle(s, &caller{ctx: s.ctx, clientID: string(header.ClientID), host: host}, request)
+	response := served.handle(s, &caller{ctx: s.ctx, clientID: string(header.ClientID), host: c.host}, request)
+	c.work.counters.CountErrorsIn(int(served.key), response)
+	span.Enter(probe.Encode)
 	response.SetVersion(header.APIVersion)
 	return encodeResponse(header.CorrelationID, response), nil
 }

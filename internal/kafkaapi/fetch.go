@@ -12,6 +12,7 @@ import (
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -47,6 +48,7 @@ type fetcher struct {
 	loaded func()
 
 	state         fetchState
+	current       probe.Request
 	session       *fetchSession
 	correlationID int32
 	version       int16
@@ -70,7 +72,10 @@ func newFetcher(c *connection) *fetcher {
 	})
 	f.deadline = c.conn.NewTimer(f.expire)
 	f.load = func([]byte) { f.read(true) }
-	f.loaded = f.answerOrPark
+	f.loaded = func() {
+		f.probe.Resume(f.current.Span, probe.Handle)
+		f.answerOrPark()
+	}
 	return f
 }
 
@@ -85,6 +90,7 @@ func (c *connection) fetch(frame []byte) progress {
 	if err != nil {
 		return c.refuse(malformed(&header, err))
 	}
+	c.request.Decoded(probe.Handle, header.ClientID)
 	if c.fetcher == nil {
 		c.fetcher = newFetcher(c)
 	}
@@ -93,7 +99,7 @@ func (c *connection) fetch(frame []byte) progress {
 }
 
 func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest) {
-	f.correlationID, f.version = header.CorrelationID, header.APIVersion
+	f.current, f.correlationID, f.version = f.request, header.CorrelationID, header.APIVersion
 	byID := f.version >= topicIDVersion
 	var code errcode.Code
 	if f.session, f.incremental, code = f.sessions.apply(request, byID); code != errcode.None {
@@ -127,12 +133,16 @@ func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest
 }
 
 func (f *fetcher) attempt() {
+	if f.state == fetchParked {
+		f.probe.Resume(f.current.Span, probe.Handle)
+	}
 	if f.read(false) {
 		f.answerOrPark()
 		return
 	}
 	f.releaseRecords()
 	f.state = fetchLoading
+	f.current.Enter(probe.ColdRead)
 	f.conn.Offload(f.load, f.loaded)
 }
 
@@ -203,6 +213,7 @@ func (f *fetcher) answerOrPark() {
 			target.watch.Start(target.partition, f.wake)
 		}
 	}
+	f.current.Enter(probe.LongPoll)
 	// An append may have come after the read and found nobody parked.
 	for _, target := range f.session.targets {
 		if target.partition.Moved(&target.fetched) || f.checkRole(target) != nil {
@@ -239,6 +250,7 @@ func (f *fetcher) finish() {
 
 func (f *fetcher) close() {
 	if f.session != nil {
+		f.current.Drop()
 		f.releaseRecords()
 		f.finish()
 	}

@@ -1,8 +1,11 @@
 package kafkaapi
 
 import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 const fetchStorageErrorVersion = 6
@@ -11,15 +14,21 @@ const fetchStorageErrorVersion = 6
 var noAbortedTransactions = []kafka.AbortedTransaction{}
 
 func (f *fetcher) sendError(code errcode.Code) {
+	f.current.Enter(probe.Encode)
+	f.work.counters.CountError(int(kmsg.Fetch), code)
 	response := kafka.FetchResponse{ErrorCode: int16(code)}
 	frame := response.AppendFrame(f.work.buffer, f.correlationID, f.version)
 	f.conn.Output().AddBytes(frame)
+	f.answered(f.current, kmsg.Fetch, len(frame), false)
 	f.work.keep(frame)
 }
 
 // sendRecords queues the response: encoded headers, with each partition's
 // file range between them.
 func (f *fetcher) sendRecords() {
+	if f.current.Sampled() {
+		f.current.Carry(probe.Encode, f.firstTopic(), f.readBytes)
+	}
 	response := &f.work.fetchResponse
 	response.SessionID, response.Partitions, response.Endpoints = f.session.id, response.Partitions[:0], nil
 	for _, target := range f.session.targets {
@@ -30,7 +39,7 @@ func (f *fetcher) sendRecords() {
 	}
 	frame := response.AppendFrame(f.work.buffer, f.correlationID, f.version)
 
-	output, queuedBytes, results := f.conn.Output(), 0, response.Partitions
+	output, queuedBytes, results, sendsFile := f.conn.Output(), 0, response.Partitions, false
 	for _, target := range f.session.targets {
 		if !target.listed {
 			continue
@@ -38,13 +47,24 @@ func (f *fetcher) sendRecords() {
 		if target.gaveRecords = results[0].RecordsBytes > 0; target.gaveRecords {
 			output.AddBytes(frame[queuedBytes:results[0].RecordsAt])
 			queuedBytes = results[0].RecordsAt
-			f.work.sender.Add(output, target.fetched.TakeRecords())
+			sendsFile = f.work.sender.Add(output, target.fetched.TakeRecords()) || sendsFile
 		}
 		results = results[1:]
 	}
 	output.AddBytes(frame[queuedBytes:])
+	f.answered(f.current, kmsg.Fetch, len(frame)+f.readBytes, sendsFile)
 	f.work.keep(frame)
 	clear(response.Partitions)
+}
+
+// firstTopic names the first topic that has records in the answer.
+func (f *fetcher) firstTopic() string {
+	for _, target := range f.session.targets {
+		if target.fetched.Records.SizeBytes > 0 {
+			return target.partition.ID.Topic
+		}
+	}
+	return ""
 }
 
 func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
@@ -54,6 +74,7 @@ func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
 		if code == errcode.KafkaStorageError && f.version < fetchStorageErrorVersion {
 			code = errcode.NotLeaderOrFollower
 		}
+		f.work.counters.CountError(int(kmsg.Fetch), code)
 		result.ErrorCode = int16(code)
 		result.HighWatermark, result.LastStableOffset, result.LogStartOffset = -1, -1, -1
 		if code == errcode.NotLeaderOrFollower || code == errcode.FencedLeaderEpoch {

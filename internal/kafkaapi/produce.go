@@ -9,10 +9,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 const (
@@ -37,11 +40,13 @@ func (c *connection) produce(frame []byte) progress {
 	if err != nil {
 		return c.refuse(malformed(&header, err))
 	}
+	c.request.Decoded(probe.Handle, header.ClientID)
 	answer := c.work.newAnswer(&header, request.Acks)
+	answer.request = c.request
 	answer.deadlineMillis = c.now() + int64(max(request.TimeoutMillis, 0))
 	options := partition.AppendOptions{
 		NowMillis: c.now(), AllowZstd: header.APIVersion >= produceZstdVersion, EpochPerTransaction: header.APIVersion >= produceBumpsVersion,
-		AllReplicas: request.Acks == allReplicas,
+		AllReplicas: request.Acks == allReplicas, Span: c.request.Span,
 	}
 	if len(frame) <= maxLoopProduceBytes && len(request.Partitions) <= maxLoopProducePartitions && c.server.appendAll(request, answer, options) {
 		return c.finishProduce(answer)
@@ -52,10 +57,13 @@ func (c *connection) produce(frame []byte) progress {
 // produceOffLoop appends the batches that answer has no result for yet.
 func (c *connection) produceOffLoop(frameBytes, partitions int, answer *produceAnswer, options partition.AppendOptions) progress {
 	options.MayBlock = true
+	options.Span.Enter(probe.Queue)
 	c.conn.Offload(func(unread []byte) {
+		defer options.Span.Enter(probe.Queue)
 		if partitions > maxLoopProducePartitions {
 			defer c.server.gate.Widen()()
 		}
+		options.Span.Enter(probe.Handle)
 		var request kafka.ProduceRequest
 		_, _ = decodeProduce(unread[:frameBytes], &request) // it has decoded before
 		defer c.server.admitAll(&request, answer)()
@@ -91,6 +99,7 @@ func (s *Server) appendAll(request *kafka.ProduceRequest, answer *produceAnswer,
 		if err == nil {
 			result.BaseOffset, result.LogAppendTimeMillis = appended.BaseOffset, appended.TimestampMillis
 			answer.appendedBytes += len(sent.Records)
+			answer.topic = p.ID.Topic
 			answer.awaitCommit(i, p, &appended)
 		} else {
 			setProduceError(&result, answer.version, err)
@@ -131,6 +140,14 @@ func setProduceError(result *kafka.ProduceResult, version int16, err error) {
 	}
 }
 
+// produced counts an answer that has been queued, or is not wanted.
+func (c *connection) produced(answer *produceAnswer, sizeBytes int) {
+	for i := range answer.response.Partitions {
+		c.work.counters.CountError(int(kmsg.Produce), errcode.Code(answer.response.Partitions[i].ErrorCode))
+	}
+	c.answered(answer.request, kmsg.Produce, sizeBytes, false)
+}
+
 func (c *connection) finishProduce(answer *produceAnswer) progress {
 	c.work.counters.ProducedBytes.Add(uint64(answer.appendedBytes))
 	if answer.acks != 0 {
@@ -138,6 +155,8 @@ func (c *connection) finishProduce(answer *produceAnswer) progress {
 		return handled
 	}
 	defer c.work.recycle(answer)
+	answer.enter(probe.Handle)
+	c.produced(answer, 0)
 	// Closing is the only way to make a client that expects no answer look at
 	// the metadata again.
 	for i := range answer.response.Partitions {

@@ -6,6 +6,7 @@ import (
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -33,6 +34,10 @@ type produceAnswer struct {
 	deadlineMillis int64
 	overdue        bool
 	next           *produceAnswer // in the ackQueue
+
+	request probe.Request
+	stage   probe.Stage
+	topic   string // of the last batch that was appended
 }
 
 type pendingCommit struct {
@@ -107,6 +112,7 @@ func (a *produceAnswer) weight() int { return max(len(a.response.Partitions), 1)
 type ackQueue struct {
 	first, last *produceAnswer
 	results     int
+	sampled     int             // answers that the profiler follows
 	watch       partition.Watch // on the partition that holds up the first answer
 	wake        *netloop.Task
 	// The timer is set for timerMillis, or that is 0. It is left running when
@@ -122,8 +128,13 @@ func (q *ackQueue) full() bool    { return q.results >= maxWaitingResults }
 func (c *connection) acknowledge(answer *produceAnswer) {
 	q := &c.acks
 	if !q.waiting() && len(answer.uncommitted) == 0 {
+		answer.enter(probe.Encode)
 		c.sendAnswer(answer)
 		return
+	}
+	if answer.request.Sampled() {
+		q.sampled++
+		answer.enter(answer.awaited())
 	}
 	q.results += answer.weight()
 	c.expireBy(answer.deadlineMillis)
@@ -140,12 +151,17 @@ func (c *connection) acknowledge(answer *produceAnswer) {
 
 func (c *connection) sendCommitted() {
 	q := &c.acks
+	c.markWaits()
 	var watched *partition.Partition
 	for q.waiting() {
 		answer := q.first
 		switch blocker := c.server.blocker(answer); blocker {
 		case nil:
 			q.first, q.results = answer.next, q.results-answer.weight()
+			if answer.request.Sampled() {
+				q.sampled--
+				c.probe.Resume(answer.request.Span, probe.Encode)
+			}
 			c.sendAnswer(answer)
 		case watched:
 			return
@@ -187,11 +203,15 @@ func (q *ackQueue) close() {
 	if q.watch.Stop(); q.timer != nil {
 		q.timer.Stop()
 	}
+	for answer := q.first; answer != nil; answer = answer.next {
+		answer.request.Drop()
+	}
 }
 
 func (c *connection) sendAnswer(answer *produceAnswer) {
 	frame := answer.response.AppendFrame(c.work.buffer, answer.correlationID, answer.version)
 	c.conn.Output().AddBytes(frame)
+	c.produced(answer, len(frame))
 	c.work.keep(frame)
 	c.work.recycle(answer)
 }

@@ -71,5 +71,5 @@ func New(ctx context.Context, core *broker.Broker, traffic *metrics.Traffic, rea
 
 // Open returns the handler for a new connection.
 func (s *Server) Open(conn *netloop.Conn) netloop.Handler {
-	return &connection{server: s, conn: conn, work: s.workspaces[conn.Reactor()], host: broker.ClientHost(conn.RemoteAddr())}
+	return &connection{server: s, conn: conn, probe: conn.Probe(), work: s.workspaces[conn.Reactor()], host: broker.ClientHost(conn.RemoteAddr())}
 }

@@ -12,6 +12,7 @@ const maxIdleBufferBytes = 1 << 20
 func (c *connection) send(frame []byte) {
 	c.flushAcks()
 	c.conn.Output().AddBytes(frame)
+	c.queued.sizeBytes += len(frame)
 }
 
 // sendScratch is send for a frame that was appended to the workspace's buffer.
@@ -35,6 +36,7 @@ func (c *connection) fail(header native.Header, about *handle, err error) progre
 
 func (c *connection) failAt(header native.Header, at place, err error) progress {
 	failure := failureOf(err)
+	c.work.counters.CountError(int(header.Opcode), errcode.Code(failure.Code))
 	if leader, epoch := c.server.broker.LeaderOf(at.topicID, at.index); leader != nil {
 		failure.Leader, failure.LeaderEpoch = leader.ID, epoch
 	}

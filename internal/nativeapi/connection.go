@@ -8,6 +8,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/admission"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -15,6 +16,7 @@ import (
 type connection struct {
 	server *Server
 	conn   *netloop.Conn
+	probe  *probe.Conn
 	work   *workspace
 	caller caller // fixed once welcomed
 	cancel context.CancelFunc
@@ -24,6 +26,10 @@ type connection struct {
 	offloadedBytes int
 	// clock is the time for one read's worth of requests, or zero if not read yet.
 	clock time.Time
+
+	// request is the one that is being dispatched, or is off the loop.
+	request probe.Request
+	queued  queuedAnswer
 
 	handles    map[native.Handle]*handle
 	acks       ackState
@@ -41,6 +47,7 @@ type progress uint8
 
 const (
 	handled   progress = iota
+	taken              // its handler finishes it, now or later
 	offloaded          // handled off the loop, which reads it in place
 	postponed          // not started: it is offered again when earlier answers have gone
 )
@@ -69,7 +76,7 @@ func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 			return consumedBytes, sizeBytes
 		}
 		switch c.dispatch(header, rest[native.HeaderBytes:sizeBytes]) {
-		case handled:
+		case handled, taken:
 			consumedBytes += sizeBytes
 		case offloaded:
 			c.offloadedBytes = sizeBytes
@@ -98,9 +105,13 @@ func (s *Server) maxRequestBytes() int {
 }
 
 func (c *connection) dispatch(header native.Header, payload []byte) (outcome progress) {
-	switch served := &operations[header.Opcode]; {
-	case !served.served():
-		return c.fail(header, nil, errcode.New(errcode.UnsupportedVersion, "%v is not a request that this broker serves", header.Opcode))
+	served := &operations[header.Opcode]
+	if !served.served() {
+		c.fail(header, nil, errcode.New(errcode.UnsupportedVersion, "%v is not a request that this broker serves", header.Opcode))
+		c.queued = queuedAnswer{}
+		return handled
+	}
+	switch c.request = c.begin(header); {
 	case header.Flags != 0 && header.Opcode != native.OpProduce:
 		outcome = c.fail(header, nil, errcode.New(errcode.InvalidRequest, "%v takes no flags, and got %#02x", header.Opcode, header.Flags))
 	case served.onLoop != nil:
@@ -108,8 +119,13 @@ func (c *connection) dispatch(header native.Header, payload []byte) (outcome pro
 	default:
 		outcome = c.control(served, header, payload)
 	}
-	if outcome != postponed {
-		c.work.counters.Requests[header.Opcode].Add(1)
+	if outcome == postponed {
+		c.request.Drop()
+		return outcome
+	}
+	c.work.counters.Requests[header.Opcode].Add(1)
+	if outcome == handled {
+		c.finish(c.request, header.Opcode)
 	}
 	return outcome
 }
@@ -122,7 +138,7 @@ func (c *connection) offload(header native.Header, work func(payload []byte), do
 
 func (c *connection) now() time.Time {
 	if c.clock.IsZero() {
-		c.clock = time.Now()
+		c.clock = c.probe.Now()
 	}
 	return c.clock
 }
@@ -164,6 +180,9 @@ func (c *connection) Closed() {
 	for _, h := range c.handles {
 		h.endSubscription()
 		h.ackWatch.Stop()
+		for a := h.firstAck; a != nil; a = a.next {
+			a.request.Drop()
+		}
 		c.forget(h)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 const (
@@ -46,6 +48,8 @@ func (c *connection) control(served *operation, header native.Header, payload []
 	if state.closed == nil {
 		state.wideTurn, state.sendTurn, state.closed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	}
+	request := c.request
+	request.Enter(probe.Queue)
 	var costBytes int64
 	if state.running >= freeControls || len(payload) > freeControlBytes {
 		costBytes = int64(len(payload)*expansion + goroutineBytes)
@@ -54,28 +58,32 @@ func (c *connection) control(served *operation, header native.Header, payload []
 		// Nothing more is read until this answer is queued, so it needs no turn.
 		var frame []byte
 		return c.offload(header, func(payload []byte) {
-			reply, err := c.server.answer(served, &c.caller, header.Opcode, payload)
-			frame = appendAnswer(nil, header, reply, err)
-		}, func() { c.send(frame) })
+			reply, err := c.answer(served, header.Opcode, payload, request.Span)
+			frame = encodeAnswer(header, reply, err, request.Span)
+		}, func() {
+			c.send(frame)
+			c.finish(request, header.Opcode)
+		})
 	}
 
 	state.running++
 	payload = bytes.Clone(payload)
 	c.spawn(func() completion {
 		defer c.server.concurrency.Release(costBytes)
-		frame := c.answerInTurn(served, header, payload)
-		return completion{finish: func() {
+		frame := c.answerInTurn(served, header, payload, request.Span)
+		return completion{abandon: request.Drop, finish: func() {
 			state.running--
 			c.send(frame)
+			c.finish(request, header.Opcode)
 			state.sent = true
 			c.passTurn()
 		}}
 	})
-	return handled
+	return taken
 }
 
 // answerInTurn returns an answer's frame, holding sendTurn, or nil if the connection has closed.
-func (c *connection) answerInTurn(served *operation, header native.Header, payload []byte) []byte {
+func (c *connection) answerInTurn(served *operation, header native.Header, payload []byte, span probe.Span) []byte {
 	state := &c.controls
 	if served.wide {
 		if !state.await(state.wideTurn) {
@@ -83,10 +91,17 @@ func (c *connection) answerInTurn(served *operation, header native.Header, paylo
 		}
 		defer func() { <-state.wideTurn }()
 	}
-	reply, err := c.server.answer(served, &c.caller, header.Opcode, payload)
+	reply, err := c.answer(served, header.Opcode, payload, span)
+	span.Enter(probe.Queue)
 	if !state.await(state.sendTurn) {
 		return nil
 	}
+	return encodeAnswer(header, reply, err, span)
+}
+
+func encodeAnswer(header native.Header, reply native.Message, err error, span probe.Span) []byte {
+	span.Enter(probe.Encode)
+	defer span.Enter(probe.Queue)
 	return appendAnswer(nil, header, reply, err)
 }
 
@@ -117,15 +132,27 @@ func (c *connection) passTurn() {
 	}
 }
 
-func (s *Server) answer(served *operation, from *caller, op native.Opcode, payload []byte) (native.Message, error) {
+// answer runs off the loop, and uses only what does not change in the connection.
+func (c *connection) answer(served *operation, op native.Opcode, payload []byte, span probe.Span) (reply native.Message, err error) {
+	defer func() {
+		if err != nil {
+			c.work.counters.CountError(int(op), errcode.Of(err))
+		} else {
+			c.work.counters.CountErrorsIn(int(op), reply)
+		}
+	}()
+	s, from := c.server, &c.caller
 	release := s.gate.Decode(len(payload))
 	defer release()
+	span.Enter(probe.Decode)
 	call, err := served.offLoop(payload)
+	span.From(probe.Handle, from.clientID)
 	switch {
 	case err != nil:
 		return nil, malformed(op, err)
 	case served.parks:
 		release()
+		span.Enter(probe.LongPoll)
 	case served.wide:
 		defer s.gate.Widen()()
 	}

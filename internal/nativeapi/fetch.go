@@ -6,6 +6,7 @@ import (
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 // maxFetchBytes leaves room in a frame's length for an oversized first batch.
@@ -18,6 +19,7 @@ func (c *connection) position(header native.Header, payload []byte) (native.Read
 	if err != nil {
 		return request, nil, malformed(header.Opcode, err)
 	}
+	c.request.From(probe.Handle, c.caller.clientID)
 	h, err := c.readable(request.Handle)
 	if err != nil {
 		return request, h, err
@@ -48,7 +50,7 @@ func (c *connection) fetch(header native.Header, payload []byte) progress {
 	fetched, err := h.partition.Read(options)
 	switch {
 	case err == nil:
-		c.sendRecords(header, options.Offset, &fetched)
+		c.sendRecords(header, h, options.Offset, &fetched, c.request.Span)
 		return handled
 	case errors.Is(err, partition.ErrWouldBlock):
 		return c.fetchOffLoop(header, h, options)
@@ -62,12 +64,15 @@ func (c *connection) fetchOffLoop(header native.Header, h *handle, options parti
 	var err error
 	fetched := &partition.Fetched{}
 	c.coldFetch = fetched
+	c.request.Enter(probe.ColdRead)
 	return c.offload(header, func([]byte) { *fetched, err = h.partition.Read(options) }, func() {
+		c.probe.Resume(c.request.Span, probe.Handle)
+		defer c.finish(c.request, header.Opcode)
 		if c.coldFetch = nil; err != nil {
 			c.fail(header, h, err)
 			return
 		}
-		c.sendRecords(header, options.Offset, fetched)
+		c.sendRecords(header, h, options.Offset, fetched, c.request.Span)
 	})
 }
 
@@ -77,7 +82,8 @@ func nextOffset(offset int64, fetched *partition.Fetched) int64 {
 }
 
 // sendRecords queues what a read from offset found, and takes over its file.
-func (c *connection) sendRecords(header native.Header, offset int64, fetched *partition.Fetched) {
+func (c *connection) sendRecords(header native.Header, h *handle, offset int64, fetched *partition.Fetched, span probe.Span) {
+	span.Carry(probe.Encode, h.partition.ID.Topic, fetched.Records.SizeBytes)
 	records := native.Records{
 		NextOffset: nextOffset(offset, fetched), HighWatermark: fetched.HighWatermark,
 		LastStableOffset: fetched.LastStableOffset, StartOffset: fetched.StartOffset,
@@ -88,6 +94,7 @@ func (c *connection) sendRecords(header native.Header, offset int64, fetched *pa
 	batches := fetched.TakeRecords()
 	c.sendScratch(records.AppendPrefix(c.work.buffer, header.Opcode, header.ID, batches.SizeBytes))
 	if batches.File != nil {
-		c.work.sender.Add(c.conn.Output(), batches)
+		c.queued.sizeBytes += batches.SizeBytes
+		c.queued.sendsFile = c.work.sender.Add(c.conn.Output(), batches)
 	}
 }

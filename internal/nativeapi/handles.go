@@ -50,6 +50,7 @@ type handle struct {
 
 	firstAck, lastAck *waitingAck
 	ackWatch          partition.Watch // on the partition of firstAck
+	sampledAcks       int             // those that the profiler follows
 
 	subscription
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 const (
@@ -37,6 +38,7 @@ func (c *connection) handshake(input []byte) (consumedBytes, frameBytes int) {
 	if len(input) < sizeBytes {
 		return 0, sizeBytes
 	}
+	request := c.begin(header)
 	var hello native.Hello
 	if err := native.Decode(input[prefaceBytes:sizeBytes], &hello); err != nil {
 		return refuse(malformed(native.OpHello, err))
@@ -46,10 +48,12 @@ func (c *connection) handshake(input []byte) (consumedBytes, frameBytes int) {
 			hello.ClientID, hello.MinVersion, hello.MaxVersion, native.Version))
 	}
 
+	request.From(probe.Handle, hello.ClientID)
 	c.welcomed, c.caller.clientID, c.handles = true, hello.ClientID, map[native.Handle]*handle{}
 	c.pushes.begin(hello.PushWindowBytes)
 	c.work.counters.Requests[native.OpHello].Add(1)
 	c.sendScratch(appendAnswer(append(c.work.buffer, native.Magic...), header, c.server.welcome(), nil))
+	c.finish(request, native.OpHello)
 	return sizeBytes, 0
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 // operation is a request type that the broker serves. It has one of onLoop and offLoop.
@@ -85,7 +86,9 @@ func immediate[T any, Request message[T]](answer func(*connection, Request) (nat
 		if err := native.Decode(payload, request); err != nil {
 			return c.fail(header, nil, malformed(header.Opcode, err))
 		}
+		c.request.From(probe.Handle, c.caller.clientID)
 		reply, about, err := answer(c, request)
+		c.request.Enter(probe.Encode)
 		if err != nil {
 			return c.fail(header, about, err)
 		}

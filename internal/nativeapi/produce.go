@@ -8,12 +8,13 @@ import (
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
 const (
 	// maxWaitingAcks stops a connection's appends from running further ahead of
-	// its answers. At 144 bytes each that is 576 KiB. A reactor keeps as many for reuse.
+	// its answers. At 160 bytes each that is 640 KiB. A reactor keeps as many for reuse.
 	maxWaitingAcks = 4096
 	// A larger batch would hold up the reactor's other connections for milliseconds.
 	maxLoopBatchBytes = 8 << 20
@@ -30,7 +31,9 @@ type waitingAck struct {
 	at        place
 	partition *partition.Partition
 	appended  partition.Appended
-	all       bool          // it waits for the replicas too
+	all       bool // it waits for the replicas too
+	stage     probe.Stage
+	request   probe.Request
 	deadline  time.Duration // since clockBase; 0 for none
 	next      *waitingAck
 }
@@ -54,11 +57,12 @@ func (c *connection) produce(header native.Header, payload []byte) progress {
 	if err != nil {
 		return c.fail(header, nil, malformed(header.Opcode, err))
 	}
+	c.request.From(probe.Handle, c.caller.clientID)
 	h := c.handles[request.Handle]
 	if h == nil {
 		return c.fail(header, nil, errNotOpen)
 	}
-	options := partition.AppendOptions{NowMillis: c.now().UnixMilli(), AllowZstd: true, Pipelined: true, AllReplicas: request.Acks == native.AckAll}
+	options := partition.AppendOptions{NowMillis: c.now().UnixMilli(), AllowZstd: true, Pipelined: true, AllReplicas: request.Acks == native.AckAll, Span: c.request.Span}
 	var appended partition.Appended
 	if err = h.writeErr; len(request.Batch) >= batch.HeaderBytes && batch.Batch(request.Batch).Transactional() {
 		err = errTransactional
@@ -72,14 +76,16 @@ func (c *connection) produce(header native.Header, payload []byte) progress {
 		}
 	}
 	c.acknowledge(h, header.ID, &request, appended, err)
-	return handled
+	return taken
 }
 
 func (c *connection) produceOffLoop(header native.Header, h *handle, request native.Produce, options partition.AppendOptions) progress {
 	options.MayBlock = true
 	var appended partition.Appended
 	var err error
+	options.Span.Enter(probe.Queue)
 	return c.offload(header, func(payload []byte) {
+		defer options.Span.Enter(probe.Queue)
 		// The input has moved since request.Batch was taken from it.
 		appended, err = h.partition.Append(payload[len(payload)-len(request.Batch):], options)
 	}, func() {
@@ -90,19 +96,29 @@ func (c *connection) produceOffLoop(header native.Header, h *handle, request nat
 
 // acknowledge answers a Produce now, or queues the answer on its handle.
 func (c *connection) acknowledge(h *handle, id uint32, request *native.Produce, appended partition.Appended, err error) {
+	topic, appendedBytes := "", 0
 	if err == nil {
-		c.work.counters.ProducedBytes.Add(uint64(len(request.Batch)))
+		topic, appendedBytes = h.partition.ID.Topic, len(request.Batch)
+		c.work.counters.ProducedBytes.Add(uint64(appendedBytes))
 		if request.Acks == native.AckNone {
+			c.request.Carry(probe.Handle, topic, appendedBytes)
+			c.finish(c.request, native.OpProduce)
 			return
 		}
 	}
 	answer := waitingAck{
 		ack: native.Ack{ID: id, BaseOffset: appended.BaseOffset, AppendTimeMillis: appended.TimestampMillis},
-		err: err, at: h.place, partition: h.partition, appended: appended, all: request.Acks == native.AckAll,
+		err: err, at: h.place, partition: h.partition, appended: appended, all: request.Acks == native.AckAll, request: c.request,
 	}
 	if h.firstAck == nil && answer.settle() {
+		c.request.Carry(probe.Encode, topic, appendedBytes)
 		c.sendAck(&answer)
 		return
+	}
+	if c.request.Sampled() {
+		h.sampledAcks++
+		answer.stage = answer.awaited()
+		c.request.Carry(answer.stage, topic, appendedBytes)
 	}
 	if request.TimeoutMillis > 0 {
 		answer.deadline = c.now().Sub(clockBase) + time.Duration(request.TimeoutMillis)*time.Millisecond
@@ -130,9 +146,12 @@ func (a *waitingAck) settle() (settled bool) {
 func (c *connection) sendAck(a *waitingAck) {
 	if a.err != nil {
 		c.failAt(native.Header{Opcode: native.OpProduce, ID: a.ack.ID}, a.at, a.err)
-		return
+	} else {
+		bytesBefore := c.work.gatheredAckBytes()
+		c.work.acks.Add(a.ack)
+		c.queued.sizeBytes = c.work.gatheredAckBytes() - bytesBefore
 	}
-	c.work.acks.Add(a.ack)
+	c.finish(a.request, native.OpProduce)
 }
 
 // sendSettled sends a handle's answers up to the first that must wait, and watches for that one.
@@ -141,12 +160,17 @@ func (c *connection) sendSettled(h *handle) {
 		return
 	}
 	defer c.flushAcks()
+	c.markWaits(h)
 	var watched *partition.Partition
 	for first := h.firstAck; first != nil; first = h.firstAck {
 		switch {
 		case first.settle():
 			h.firstAck = first.next
 			c.acks.waiting--
+			if first.request.Sampled() {
+				h.sampledAcks--
+				c.probe.Resume(first.request.Span, probe.Encode)
+			}
 			c.sendAck(first)
 			c.work.recycle(first)
 		case first.partition == watched:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 // turnBytes is what a subscription sends before the next one's turn. It is
@@ -77,22 +78,25 @@ func (c *connection) push() {
 		}
 		h := state.line.next.handle
 		h.turn.leave()
+		push := c.probe.BeginUnasked(probe.Native + probe.Operation(native.OpPush))
+		push.From(probe.Handle, c.caller.clientID)
 		options := partition.ReadOptions{
 			Offset: h.offset, MaxBytes: int(min(h.creditBytes, state.windowBytes, turnBytes)),
 			AtLeastOne: true, ReadCommitted: h.committedOnly,
 		}
 		fetched, err := h.partition.Read(options)
 		if err != nil && errors.Is(err, partition.ErrWouldBlock) {
-			c.load(h, options)
+			c.load(h, options, push)
 			return
 		}
-		c.deliver(h, &fetched, err)
+		c.deliver(h, &fetched, err, push)
 	}
 }
 
 // load reads cold records off the loop. The other subscriptions wait, since the
 // read has counted on the connection's window.
-func (c *connection) load(h *handle, options partition.ReadOptions) {
+func (c *connection) load(h *handle, options partition.ReadOptions, push probe.Request) {
+	push.Enter(probe.ColdRead)
 	c.pushes.loading, options.MayBlock = true, true
 	p, generation := h.partition, h.generation
 	c.spawn(func() completion {
@@ -100,7 +104,10 @@ func (c *connection) load(h *handle, options partition.ReadOptions) {
 		return completion{abandon: fetched.Release, finish: func() {
 			if c.pushes.loading = false; h.generation == generation {
 				h.turn.leave() // a wake may have put it in line on credit that is about to go
-				c.deliver(h, &fetched, err)
+				c.probe.Resume(push.Span, probe.Handle)
+				c.deliver(h, &fetched, err, push)
+			} else {
+				push.Drop()
 			}
 			fetched.Release()
 			c.offer(h)
@@ -109,7 +116,7 @@ func (c *connection) load(h *handle, options partition.ReadOptions) {
 }
 
 // deliver pushes the outcome of a read, and puts the subscription back in line if it has more.
-func (c *connection) deliver(h *handle, fetched *partition.Fetched, err error) {
+func (c *connection) deliver(h *handle, fetched *partition.Fetched, err error, push probe.Request) {
 	header := native.Header{Opcode: native.OpPush, ID: h.id}
 	if err == nil {
 		// In a later epoch the log may no longer be the one that the offset was checked against.
@@ -119,13 +126,16 @@ func (c *connection) deliver(h *handle, fetched *partition.Fetched, err error) {
 		fetched.Release()
 		h.endSubscription()
 		c.fail(header, h, err)
+		c.finish(push, native.OpPush)
 		return
 	}
 	next, sizeBytes, more := nextOffset(h.offset, fetched), int64(fetched.Records.SizeBytes), fetched.Records.More
 	if next == h.offset {
+		push.Drop()
 		return
 	}
-	c.sendRecords(header, h.offset, fetched)
+	c.sendRecords(header, h, h.offset, fetched, push.Span)
+	c.finish(push, native.OpPush)
 	h.offset = next
 	if h.creditBytes -= sizeBytes; c.pushes.windowed {
 		c.pushes.windowBytes -= sizeBytes

@@ -66,7 +66,7 @@ func New(ctx context.Context, core *broker.Broker, traffic *metrics.Traffic, rea
 
 // Open returns the handler for a new connection.
 func (s *Server) Open(conn *netloop.Conn) netloop.Handler {
-	c := &connection{server: s, conn: conn, work: s.workspaces[conn.Reactor()]}
+	c := &connection{server: s, conn: conn, probe: conn.Probe(), work: s.workspaces[conn.Reactor()]}
 	c.caller.host = broker.ClientHost(conn.RemoteAddr())
 	c.caller.ctx, c.cancel = context.WithCancel(s.ctx)
 	return c

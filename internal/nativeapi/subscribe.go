@@ -3,6 +3,7 @@ package nativeapi
 import (
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 // maxCreditBytes keeps any number of grants from overflowing a credit.
@@ -38,7 +39,7 @@ func (c *connection) subscribe(header native.Header, payload []byte) progress {
 	if err != nil {
 		return c.fail(header, h, err)
 	}
-	c.sendRecords(header, request.Offset, &fetched)
+	c.sendRecords(header, h, request.Offset, &fetched, c.request.Span)
 	h.active, h.id, h.offset, h.leaderEpoch = true, header.ID, request.Offset, h.checkedEpoch
 	h.committedOnly, h.creditBytes = request.CommittedOnly, int64(request.Bytes)
 	// Not at once, so that every subscription in this read gets a place in line first.
@@ -73,11 +74,13 @@ func (c *connection) credit(header native.Header, payload []byte) progress {
 	if err != nil {
 		return c.fail(header, nil, malformed(header.Opcode, err))
 	}
+	c.request.From(probe.Handle, c.caller.clientID)
 	c.pushes.windowBytes = min(c.pushes.windowBytes+int64(grant.ConnectionBytes), maxCreditBytes)
 	if h := c.handles[grant.Handle]; h != nil && h.active {
 		h.creditBytes = min(h.creditBytes+int64(grant.SubscriptionBytes), maxCreditBytes)
 		c.enqueue(h)
 	}
+	c.finish(c.request, header.Opcode) // the pushes are timed by themselves
 	c.push()
-	return handled
+	return taken
 }

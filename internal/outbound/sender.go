@@ -25,16 +25,18 @@ type Sender struct {
 // NewSender returns a sender that counts its bytes in counters.
 func NewSender(counters *metrics.Counters) *Sender { return &Sender{counters: counters} }
 
-// Add queues records and takes over the reference to their file.
-func (s *Sender) Add(queue *zerocopy.Queue, records segment.Range) {
+// Add queues records and takes over the reference to their file. It
+// reports whether they will go by sendfile.
+func (s *Sender) Add(queue *zerocopy.Queue, records segment.Range) (sendsFile bool) {
 	sizeBytes := records.SizeBytes
 	// If the copy fails, sendfile meets the same fault and reports it.
 	if sizeBytes <= maxCopyBytes && queue.MemoryBytes() < maxQueuedCopyBytes && records.CopyTo(s.scratch[:sizeBytes]) == nil {
 		records.File.Release()
 		queue.AddBytes(s.scratch[:sizeBytes])
 		s.counters.CopiedBytes.Add(uint64(sizeBytes))
-		return
+		return false
 	}
 	queue.AddFile(records.File, records.PositionBytes, sizeBytes)
 	s.counters.SendfileBytes.Add(uint64(sizeBytes))
+	return true
 }

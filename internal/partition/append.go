@@ -7,6 +7,7 @@ import (
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/segment"
 )
 
@@ -24,6 +25,8 @@ type AppendOptions struct {
 	Pipelined bool
 	// AllReplicas refuses the batch while too few replicas are in sync to commit it.
 	AllReplicas bool
+	// Span is taken through Validate, and into Append unless the batch is refused.
+	Span probe.Span
 }
 
 // Appended says where a batch is. Durable and Committed say when it may be acknowledged.
@@ -41,6 +44,7 @@ type Appended struct {
 // offsets. The first batch of a transaction needs an Admission. On an error the
 // log is untouched.
 func (p *Partition) Append(data []byte, options AppendOptions) (Appended, error) {
+	options.Span.Enter(probe.Validate)
 	if err := p.CheckLeader(-1); err != nil {
 		return Appended{}, err
 	}
@@ -82,6 +86,7 @@ func (p *Partition) AppendInternal(b batch.Batch) (endOffset int64, err error) {
 }
 
 func (p *Partition) append(b batch.Batch, settings *config.Topic, options AppendOptions) (Appended, error) {
+	options.Span.Enter(probe.Append)
 	for {
 		highWatermark := p.HighWatermark()
 		appended, err := p.tryAppend(b, settings, options)

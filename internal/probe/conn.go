@@ -152,13 +152,13 @@ func (c *Conn) resume(s Span, stage Stage) {
 }
 
 // Answered ends the handler's part in a request. Its answer of sizeBytes, which
-// is 0 if there is none, leaves by Write or Sendfile with the output that is queued in this callback.
-func (c *Conn) Answered(r Request, latency *tally.Histogram, sizeBytes int, by Stage) {
+// is 0 if there is none, leaves with the output that is queued in this callback.
+func (c *Conn) Answered(r Request, latency *tally.Histogram, sizeBytes int, sendsFile bool) {
 	if !compiledIn {
 		return
 	}
 	if r.Span != 0 {
-		c.awaitSending(r.Span, sizeBytes, by)
+		c.awaitSending(r.Span, sizeBytes, sendsFile)
 	}
 	latest := &c.reactor.latest
 	if latest.latency != latency || latest.readAt != r.readAt {
@@ -167,12 +167,16 @@ func (c *Conn) Answered(r Request, latency *tally.Histogram, sizeBytes int, by S
 	latest.count++
 }
 
-func (c *Conn) awaitSending(s Span, sizeBytes int, by Stage) {
+func (c *Conn) awaitSending(s Span, sizeBytes int, sendsFile bool) {
 	if sizeBytes == 0 {
 		emit(EventEnd, s, 0, 0, 0, "")
 		return
 	}
 	s.Enter(Queue)
+	by := Write
+	if sendsFile {
+		by = Sendfile
+	}
 	c.answers = append(c.answers, answer{span: s, sizeBytes: sizeBytes, stage: by, aheadBytes: unsent})
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 const (
@@ -29,6 +30,7 @@ func (r *feeder) offer(f *feed) {
 		r.noteOffsets(f)
 	case f.inLine:
 	case r.ready.size() > 0 || r.conn.Congested():
+		r.conn.Probe().Resume(f.marked.Span, probe.Queue)
 		r.ready.join(f)
 		r.conn.PostWhenDrained(r.drained)
 	default:
@@ -57,8 +59,10 @@ func (r *feeder) serve(f *feed) {
 		}
 		options.MaxBytes = f.chargedBytes
 	}
+	r.conn.Probe().Resume(f.marked.Span, probe.Handle)
 	fetched, err := f.partition.Read(options)
 	if err != nil && errors.Is(err, partition.ErrWouldBlock) {
+		f.marked.Enter(probe.ColdRead)
 		r.load(f, options)
 		return
 	}
@@ -127,18 +131,19 @@ func (r *feeder) deliver(f *feed, fetched *partition.Fetched, err error) {
 	}
 	records := fetched.TakeRecords()
 	if records.File == nil && f.fetch.maxBytes > 0 {
+		f.marked.Enter(probe.LongPoll)
 		r.noteOffsets(f)
 		return
 	}
+	f.marked.Carry(probe.Encode, f.partition.ID.Topic, records.SizeBytes)
 	f.asked.Store(false)
 	f.sentHighWatermark, f.sentStartOffset = fetched.HighWatermark, fetched.StartOffset
 	r.send(&answer{
 		kind: recordsAnswer, ticket: f.fetch.ticket, key: f.fetch.key,
 		recordsBytes: int32(records.SizeBytes), startOffset: fetched.StartOffset, offset: fetched.HighWatermark,
 	})
-	if records.File != nil {
-		r.senders[r.conn.Reactor()].Add(r.conn.Output(), records)
-	}
+	r.answered(f.marked, records.SizeBytes, records.File != nil && r.senders[r.conn.Reactor()].Add(r.conn.Output(), records))
+	f.marked = probe.Request{}
 }
 
 func (f *feed) hasNews() bool {

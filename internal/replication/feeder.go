@@ -8,6 +8,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/metrics"
 	"github.com/penstock-broker/penstock/internal/partition"
+	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/internal/replica"
 	"github.com/penstock-broker/penstock/netloop"
 )
@@ -37,6 +38,7 @@ type feed struct {
 	place
 	partition *partition.Partition
 	fetch     request
+	marked    probe.Request // fetch, to the metrics and the profiler
 	// asked is set while fetch waits for its answer. Appends on any reactor look at it.
 	asked atomic.Bool
 	wake  *netloop.Task
@@ -72,7 +74,7 @@ func (r *feeder) Receive(input []byte) (consumedBytes, frameBytes int) {
 		switch asked := decodeRequest(input[consumedBytes:]); asked.kind {
 		case fetchRequest:
 			r.counters.Requests[fetchRequest].Add(1)
-			r.fetch(&asked, now)
+			r.fetch(&asked, now, r.conn.Probe().Begin(probe.Replica, requestBytes))
 		case dropRequest:
 			r.drop(asked.key)
 		case pingRequest:
@@ -88,7 +90,8 @@ func (r *feeder) Receive(input []byte) (consumedBytes, frameBytes int) {
 	return consumedBytes, min(len(input)-consumedBytes, 1) * requestBytes
 }
 
-func (r *feeder) fetch(asked *request, now time.Duration) {
+func (r *feeder) fetch(asked *request, now time.Duration, marked probe.Request) {
+	marked.Enter(probe.Handle)
 	p, err := r.Broker.TopicByID(asked.topicID).Partition(asked.index)
 	var mismatch *replica.Mismatch
 	if err == nil {
@@ -98,18 +101,22 @@ func (r *feeder) fetch(asked *request, now time.Duration) {
 	switch {
 	case err != nil:
 		r.refuse(asked, err)
+		r.answered(marked, 0, false)
 	case mismatch != nil:
 		r.drop(asked.key)
 		r.send(&answer{
 			kind: mismatchAnswer, ticket: asked.ticket, key: asked.key,
 			sharedEpoch: mismatch.Shared.Epoch, offset: mismatch.Shared.EndOffset, startOffset: mismatch.StartOffset,
 		})
+		r.answered(marked, 0, false)
 	default:
 		f := r.feedOf(p)
 		if f.fetch.LeaderEpoch != asked.LeaderEpoch || f.asked.Load() {
 			f.sentHighWatermark = -1 // the follower may have passed over the last answer
 		}
-		f.fetch = *asked
+		f.marked.Drop()
+		f.fetch, f.marked = *asked, marked
+		f.marked.Enter(probe.LongPoll)
 		f.asked.Store(true)
 		r.offer(f)
 	}
@@ -130,12 +137,15 @@ func (r *feeder) feedOf(p *partition.Partition) *feed {
 func (r *feeder) drop(k key) {
 	if f := r.feeds[k]; f != nil {
 		f.asked.Store(false)
+		f.marked.Drop()
+		f.marked = probe.Request{}
 		f.watch.Stop()
 		delete(r.feeds, k)
 	}
 }
 
 func (r *feeder) refuse(asked *request, cause error) {
+	r.counters.CountError(int(fetchRequest), errcode.Of(cause))
 	r.drop(asked.key)
 	r.send(&answer{kind: refusalAnswer, ticket: asked.ticket, key: asked.key, code: errcode.Of(cause)})
 }
@@ -144,6 +154,10 @@ func (r *feeder) send(a *answer) {
 	a.requestsRead, r.requestsTold = r.requestsRead, r.requestsRead
 	a.encode(&r.header)
 	r.conn.Output().AddBytes(r.header[:])
+}
+
+func (r *feeder) answered(marked probe.Request, recordsBytes int, sendsFile bool) {
+	r.conn.Probe().Answered(marked, &r.counters.Latency[fetchRequest], answerBytes+recordsBytes, sendsFile)
 }
 
 // Busy implements netloop.Handler.
