@@ -320,3 +320,18 @@ func TestALateMismatchCutsNothing(t *testing.T) {
 	p.leader.must(p.follower.Rewind(judged, mismatch))
 	p.follower.want("bc")
 }
+
+func TestAFollowerKeepsNothingThatTheLeaderCanNoLongerVouchFor(t *testing.T) {
+	p := newPair(t, "cleanup.policy", "delete")
+	p.leader.put(transactionOf(1), "ab")
+	p.failOver()
+	p.setISR(1)
+	p.leader.put(batch.Options{}, "cde")
+	_, err := p.leader.DeleteRecords(2)
+	p.leader.must(err)
+	p.catchUp()
+	p.wantAlike()
+	if producers := p.follower.Producers(); len(producers) > 0 {
+		t.Fatalf("the follower remembers %v", producers)
+	}
+}

@@ -3,7 +3,8 @@ package replica
 // Mismatch is the leader's answer to a follower whose log does not lead into its own.
 type Mismatch struct {
 	// Shared is where an epoch that both may know ends on the leader. Its Epoch
-	// is -1 when epochs cannot tell, and its EndOffset then the end of the leader's log.
+	// is -1 when epochs cannot tell. EndOffset is then the end of the leader's log
+	// if the follower's is empty, and otherwise -1.
 	Shared EpochEnd
 	// StartOffset is that of the leader's log.
 	StartOffset int64
@@ -12,8 +13,13 @@ type Mismatch struct {
 // compare returns nil if the follower's log is a prefix of the leader's.
 func compare(at Position, log Log) *Mismatch {
 	shared := EpochEnd{Epoch: -1, EndOffset: log.EndOffset}
-	if at.LastEpoch >= 0 {
-		shared = log.Epochs.End(at.LastEpoch, log.EndOffset)
+	switch epochs := *log.Epochs; {
+	case at.LastEpoch < 0:
+	case len(epochs) == 0 || at.LastEpoch < epochs[0].Epoch:
+		// That epoch has been deleted here, and may have ended before the log's start.
+		shared.EndOffset = -1
+	default:
+		shared = epochs.End(at.LastEpoch, log.EndOffset)
 	}
 	if shared.Epoch == at.LastEpoch && shared.EndOffset >= at.EndOffset && at.EndOffset >= log.StartOffset {
 		return nil

@@ -53,8 +53,13 @@ func TestCommittedOffsetsFollowTheirCoordinator(t *testing.T) {
 	r := newRig(t, map[string]string{"offsets.topic.num.partitions": "3"})
 	ctx, cancel := context.WithTimeout(t.Context(), brokertest.Timeout)
 	defer cancel()
-	topic, admin := r.topic(1, everywhere), kadm.NewClient(r.Client(quickRetries...))
+	// A client that has cached a stopped broker does not retry these requests, so each step has a new one.
+	newAdmin := func() *kadm.Client {
+		return kadm.NewClient(r.Running()[0].Client(quickRetries...))
+	}
+	topic := r.topic(1, everywhere)
 	for offset := range int64(3) {
+		admin := newAdmin()
 		var offsets kadm.Offsets
 		offsets.AddOffset(topic.Name, 0, offset, -1)
 		r.must(admin.CommitAllOffsets(ctx, "group", offsets))
@@ -62,8 +67,13 @@ func TestCommittedOffsetsFollowTheirCoordinator(t *testing.T) {
 		r.must(found.Error())
 		coordinator := r.Broker(found["group"].NodeID)
 		coordinator.Stop()
-		fetched, err := admin.FetchOffsets(ctx, "group")
-		if r.must(err); fetched[topic.Name][0].At != offset {
+		var fetched kadm.OffsetResponses
+		brokertest.Eventually(t, "another broker is the coordinator", func() bool {
+			var err error
+			fetched, err = newAdmin().FetchOffsets(ctx, "group")
+			return err == nil
+		})
+		if fetched[topic.Name][0].At != offset {
 			t.Fatalf("the next coordinator has offset %d, want %d", fetched[topic.Name][0].At, offset)
 		}
 		r.Start(coordinator)
