@@ -21,7 +21,7 @@ func (s *Server) describeCluster(_ *caller, request *kmsg.DescribeClusterRequest
 		return response
 	}
 	image := s.broker.Cluster.Image()
-	response.ClusterID, response.ControllerID = image.ClusterID, image.LiveController(image.ControllerID)
+	response.ClusterID, response.ControllerID = image.ClusterID, image.LiveController(s.broker.Cluster.ControllerID())
 	for _, b := range image.Brokers {
 		if b.Fenced && !request.IncludeFencedBrokers {
 			continue

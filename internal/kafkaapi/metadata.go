@@ -36,7 +36,7 @@ func (s *Server) metadata(from *caller, request *kmsg.MetadataRequest) *kmsg.Met
 
 	image := s.broker.Cluster.Image()
 	response := kmsg.NewPtrMetadataResponse()
-	response.ClusterID, response.ControllerID = &image.ClusterID, image.LiveController(image.ControllerID)
+	response.ClusterID, response.ControllerID = &image.ClusterID, image.LiveController(s.broker.Cluster.ControllerID())
 	for _, b := range image.Brokers {
 		if b.Fenced {
 			continue

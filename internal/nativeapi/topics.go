@@ -19,7 +19,7 @@ func (s *Server) metadata(from *caller, request *native.MetadataQuery) (native.M
 	}
 
 	image := s.broker.Cluster.Image()
-	answer := &native.Metadata{ControllerID: image.LiveController(image.ControllerID)}
+	answer := &native.Metadata{ControllerID: image.LiveController(s.broker.Cluster.ControllerID())}
 	for _, b := range image.Brokers {
 		if !b.Fenced {
 			answer.Brokers = append(answer.Brokers, describeBroker(b))
