@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-broker/penstock/internal/harness"
 )
 
 const maxReplicationFactor = 3
@@ -38,8 +40,9 @@ type cluster struct {
 	lags bool
 	// shared is set if the cluster outlives the run, so scenarios delete their topics.
 	shared bool
-	// restart stops the brokers cleanly and starts them again. It is nil for a shared cluster.
-	restart func(context.Context) error
+	// processes are those of a cluster that is not shared, and stopped is the id of one that a scenario has stopped.
+	processes harness.Cluster
+	stopped   int32
 	// tamper, if set, edits each compared answer.
 	tamper func(kmsg.Response)
 
@@ -90,6 +93,14 @@ func (c *cluster) broker(id int32) (kmsg.MetadataResponseBroker, bool) {
 
 // home leads the partitions that scenarios set up, and takes what any broker can answer.
 func (c *cluster) home() int32 { return c.brokers[0].NodeID }
+
+// other returns some broker but the given one.
+func (c *cluster) other(id int32) int32 {
+	if id == c.home() {
+		return c.brokers[1].NodeID
+	}
+	return c.home()
+}
 
 // replicas starts with home, so that one request can name several partitions
 // and get the same answer from clusters that would have placed them differently.

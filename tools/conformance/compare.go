@@ -31,6 +31,8 @@ type scenario struct {
 	run  func(session)
 	// generated scenarios stop at their first difference, as the rest follows from it.
 	generated bool
+	// strays is for scenarios in which one broker leads every partition, so that any other is the wrong one.
+	strays bool
 	// tuned scenarios need brokers that the test started, for their settings or to restart them.
 	tuned bool
 }
@@ -117,6 +119,7 @@ func (c *comparison) play(ctx context.Context, sc scenario, against *cluster, st
 		}
 	})
 	s.random, s.ranges, s.recordMillis = rand.New(rand.NewPCG(c.seed, stream.Sum64())), c.sharedRanges(), c.firstRecordMillis
+	s.strays = sc.strays && len(against.brokers) > 1
 	s.attempt(sc.run)
 	if against.shared {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -177,7 +180,7 @@ func (c *comparison) gaps(listed []*difference) (gaps []string) {
 		}
 	}
 	for _, d := range listed {
-		if !c.occurred[d] {
+		if !c.occurred[d] && (d.brokers == 0 || d.brokers == len(c.penstock.brokers)) {
 			gaps = append(gaps, "this listed difference did not occur: "+d.when)
 		}
 	}

@@ -3,13 +3,12 @@
 package conformance
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"maps"
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -22,6 +21,7 @@ import (
 var (
 	seed    = flag.Uint64("seed", 1, "decides the versions and the generated requests")
 	rounds  = flag.Int("rounds", 3, "how many sequences each generator makes")
+	brokers = flag.Int("brokers", 1, "the size of both clusters: 1 or 3")
 	against = flag.String("penstock", "", "the `host:port` of a running cluster to test, instead of a new Penstock")
 )
 
@@ -37,7 +37,17 @@ var tuning = map[string]string{
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "200",
 }
 
-// kafkaTuning has no counterpart in Penstock.
+// clusterTuning gives each internal topic one coordinator, so that lists of groups
+// and transactions are alike, and leaves leaders where scenarios put them.
+var clusterTuning = map[string]string{
+	"auto.leader.rebalance.enable":         "false",
+	"default.replication.factor":           "3",
+	"group.initial.rebalance.delay.ms":     "0",
+	"offsets.topic.num.partitions":         "1",
+	"transaction.state.log.num.partitions": "1",
+}
+
+// kafkaTuning is for Kafka alone.
 var kafkaTuning = map[string]string{
 	"broker.session.timeout.ms":          "60000",
 	"controller.quorum.append.linger.ms": "0",
@@ -45,15 +55,25 @@ var kafkaTuning = map[string]string{
 }
 
 func TestConformance(t *testing.T) {
+	if *brokers != 1 && *brokers != 3 {
+		t.Fatalf("-brokers is %d and must be 1 or 3", *brokers)
+	}
 	penstock, kafka := startPenstock(t), startKafka(t)
 	kafka.lags = true
 	c := newComparison(penstock, kafka, *seed)
 	all := slices.Concat(
 		slowScenarios, framingScenarios, metadataScenarios, produceScenarios, fetchScenarios, topicScenarios, configScenarios,
-		classicScenarios, offsetScenarios, consumerScenarios, transactionScenarios, generatedScenarios(*rounds),
+		classicScenarios, offsetScenarios, consumerScenarios, transactionScenarios, operationScenarios, generatedScenarios(*rounds),
 	)
+	last := restartScenario
+	if *brokers > 1 {
+		all, last = slices.Concat(all, replicationScenarios), outageScenario
+	}
 
 	total := int64(1 + len(all))
+	if *brokers > 1 && testing.Short() {
+		all = slices.Concat(operationScenarios, replicationScenarios)
+	}
 	var finished atomic.Int64
 	run := func(sc scenario) {
 		t.Run(sc.name, func(t *testing.T) {
@@ -64,7 +84,7 @@ func TestConformance(t *testing.T) {
 				t.Error(report)
 			}
 			if t.Failed() {
-				t.Logf("replay: make conformance TEST_FLAGS='-seed %d -rounds %d -run /^%s$$'", *seed, *rounds, path.Base(t.Name()))
+				t.Logf("replay: make conformance TEST_FLAGS='-brokers %d -seed %d -rounds %d -run /^%s$$'", *brokers, *seed, *rounds, path.Base(t.Name()))
 			}
 			finished.Add(1)
 		})
@@ -75,7 +95,7 @@ func TestConformance(t *testing.T) {
 		running.Go(func() error { run(sc); return nil })
 	}
 	_ = running.Wait() // failures go to t
-	run(restartScenario)
+	run(last)
 
 	t.Run("advertised versions", func(t *testing.T) {
 		for _, problem := range rangeProblems(penstock.ranges, kafka.ranges, omissions) {
@@ -90,38 +110,46 @@ func TestConformance(t *testing.T) {
 	}
 }
 
+// settings adds what only a cluster needs to the tuning.
+func settings() map[string]string {
+	all := maps.Clone(tuning)
+	if *brokers > 1 {
+		maps.Copy(all, clusterTuning)
+	}
+	return all
+}
+
 func startPenstock(t *testing.T) *cluster {
 	if *against != "" {
 		return borrow(t, *against)
 	}
-	return own(t, fixture.Penstock(t, harness.PenstockOptions{Settings: tuning}))
+	return own(t, fixture.PenstockCluster(t, harness.PenstockOptions{DataDir: t.TempDir(), Settings: settings()}.Nodes(*brokers)))
 }
 
 func startKafka(t *testing.T) *cluster {
-	if addr := os.Getenv("PENSTOCK_TEST_KAFKA"); addr != "" {
+	if addr, _, _ := strings.Cut(os.Getenv("PENSTOCK_TEST_KAFKA"), ","); addr != "" {
 		return borrow(t, addr)
 	}
-	settings := maps.Clone(tuning)
-	maps.Copy(settings, kafkaTuning)
-	process, err := harness.StartKafka(t.Context(), harness.KafkaOptions{DataDir: t.TempDir(), Settings: settings})
+	options := harness.KafkaOptions{DataDir: t.TempDir(), Settings: settings()}
+	maps.Copy(options.Settings, kafkaTuning)
+	processes, err := harness.StartKafkaCluster(t.Context(), options.Nodes(*brokers))
 	fixture.Must(t, "start Kafka", err)
-	t.Cleanup(process.Kill)
-	return own(t, process)
+	t.Cleanup(processes.Kill)
+	return own(t, processes)
 }
 
 func borrow(t *testing.T, addr string) *cluster {
 	c, err := discover(t.Context(), addr)
 	fixture.Must(t, "ask "+addr+" about its cluster", err)
+	if len(c.brokers) != *brokers {
+		t.Fatalf("the cluster at %s has %d brokers, and -brokers is %d", addr, len(c.brokers), *brokers)
+	}
 	c.shared = true
 	return c
 }
 
-func own(t *testing.T, process *harness.Process) *cluster {
-	c := borrow(t, process.KafkaAddr)
-	c.shared = false
-	c.restart = func(ctx context.Context) error {
-		// The other scenarios need the broker even if this one is cut off.
-		return errors.Join(process.Stop(), process.Restart(context.WithoutCancel(ctx)))
-	}
+func own(t *testing.T, processes harness.Cluster) *cluster {
+	c := borrow(t, processes[0].KafkaAddr)
+	c.shared, c.processes = false, processes
 	return c
 }

@@ -15,6 +15,8 @@ type difference struct {
 	// anywhere lets it account for them in every step. Otherwise a scenario
 	// marks the steps with expecting.
 	anywhere bool
+	// brokers, if not zero, is the size of the only cluster that it occurs on.
+	brokers int
 }
 
 // expectation is the listed difference, if any, that a step may show.

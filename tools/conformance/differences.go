@@ -98,10 +98,10 @@ var deletedInSession = listed(difference{
 	),
 })
 
-var noLeaderHint = listed(difference{
-	when: "Produce or Fetch reaches the wrong leader or epoch", penstock: "Gives the error alone", kafka: "Also names the leader (KIP-951)",
-	reason: "It is a hint. Without it clients ask Metadata.",
-	lines:  matching("Fetch.*.CurrentLeader.*: Penstock -1, *", "Fetch.Brokers: Penstock null, *"),
+var claimedReplica = listed(difference{
+	when: "A Fetch claims to be from a replica", penstock: "Refuses it, and says where the leader is", kafka: "Serves it if that broker is a follower",
+	reason: "Followers use the cluster port, so a client cannot move the high watermark.",
+	lines:  matching("Fetch.Brokers: Penstock *, Kafka null", "Fetch.Topics[*].Partitions[0].*: Penstock (NOT_LEADER_OR_FOLLOWER|-1|1|0|[]|null), *"),
 })
 
 var unknownIsolation = listed(difference{
@@ -161,4 +161,16 @@ var unknownBrokerSetting = listed(difference{
 	when: "Altering a broker setting that does not exist", penstock: "`INVALID_REQUEST`", kafka: "Stores it",
 	reason: "A misspelt setting should not look as if it had been applied.",
 	lines:  matching("IncrementalAlterConfigs.*.ErrorCode: Penstock INVALID_REQUEST, Kafka NONE"),
+})
+
+var _ = listed(difference{
+	when: "DescribeQuorum", penstock: "Gives each member's directory id, and no address for a lone broker", kafka: "Has no directory ids in a static quorum",
+	reason:   "A vote belongs to a directory, and a lone broker opens no cluster port.",
+	anywhere: true, lines: matching("DescribeQuorum.*.ReplicaDirectoryID: Penstock <set>, Kafka <no id>", "DescribeQuorum.Nodes[].Listeners: Penstock null, *"),
+})
+
+var busyBroker = listed(difference{
+	when: "UnregisterBroker names a broker that runs or holds replicas", penstock: "`INVALID_REQUEST`", kafka: "Unregisters it",
+	reason:  "Its partitions would be short of replicas with no broker shown as down.",
+	brokers: 3, lines: matching("UnregisterBroker.ErrorCode: Penstock INVALID_REQUEST, Kafka NONE"),
 })

@@ -160,7 +160,7 @@ var fetchScenarios = []scenario{
 			for _, version := range []int16{8, 12, 17} {
 				s := s.at(version)
 				if replica >= 0 && version >= 16 {
-					s = s.expecting(noLeaderHint)
+					s = s.expecting(claimedReplica)
 				}
 				s.do(with(t.fetch(0, 4), func(r *kmsg.FetchRequest) {
 					if r.ReplicaID = replica; version >= 15 {

@@ -10,13 +10,14 @@ const generatedSteps = 120
 func generatedScenarios(rounds int) (all []scenario) {
 	for round := range rounds {
 		for _, generator := range []scenario{
-			{name: "log", run: generateLog},
+			{name: "log", run: generateLog, strays: true},
 			{name: "admin", run: generateAdmin},
-			{name: "classic group", run: generateClassicGroup},
-			{name: "consumer group", run: generateConsumerGroup},
-			{name: "transactions", run: generateTransactions},
+			{name: "classic group", run: generateClassicGroup, strays: true},
+			{name: "consumer group", run: generateConsumerGroup, strays: true},
+			{name: "transactions", run: generateTransactions, strays: true},
 		} {
-			all = append(all, scenario{name: fmt.Sprintf("generated %s %d", generator.name, round+1), run: generator.run, generated: true})
+			generator.name, generator.generated = fmt.Sprintf("generated %s %d", generator.name, round+1), true
+			all = append(all, generator)
 		}
 	}
 	return all

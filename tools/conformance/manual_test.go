@@ -22,7 +22,7 @@ func TestManualMatchesTheBroker(t *testing.T) {
 }
 
 // kafkaSpelling undoes kmsg's Go spelling of the names.
-var kafkaSpelling = strings.NewReplacer("ID", "Id", "ACL", "Acl", "SASL", "Sasl", "SCRAM", "Scram")
+var kafkaSpelling = strings.NewReplacer("ID", "Id", "ACL", "Acl", "SASL", "Sasl", "SCRAM", "Scram", "PartitionAssignments", "PartitionReassignments")
 
 func servedTable(ranges map[kmsg.Key]versionRange) string {
 	table := "| Key | API | Versions |\n|---|---|---|\n"

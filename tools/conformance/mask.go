@@ -41,6 +41,8 @@ var clusterWideLists = map[string]bool{
 	"ListGroupsResponse.Groups":                   true,
 	"ListTransactionsResponse.TransactionStates":  true,
 	"ListConfigResourcesResponse.ConfigResources": true,
+	"ElectLeadersResponse.Topics":                 true,
+	"ListPartitionReassignmentsResponse.Topics":   true,
 }
 
 var uuidSuffix = regexp.MustCompile(`-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
@@ -58,6 +60,8 @@ type masker struct {
 	inRequest bool
 	// ownOnly drops from cluster-wide lists whatever lacks the prefix.
 	ownOnly bool
+	// exactBrokers compares the ids of a partition's brokers, and the order of its replicas.
+	exactBrokers bool
 }
 
 func newMasker(c *cluster, prefix string) *masker {
@@ -140,7 +144,7 @@ func (m *masker) list(field string, v, parent reflect.Value) *node {
 	switch {
 	case filtered && len(n.children) == 0:
 		return &node{value: null} // as kmsg reads an empty list
-	case m.inRequest || orderedLists[where] || where == "":
+	case m.inRequest || orderedLists[where] || where == "" || m.exactBrokers && field == "Replicas":
 		return n
 	case field == "Topics":
 		n.children = mergeTopics(n.children)
@@ -182,6 +186,11 @@ func (m *masker) quote(text string) string {
 
 // masked returns nil for a value that is compared as it is.
 func (m *masker) masked(field string, v, parent reflect.Value) *node {
+	if parent.IsValid() && strings.HasPrefix(parent.Type().Name(), "DescribeQuorumResponse") {
+		if value := m.maskQuorum(field, v); value != "" {
+			return &node{value: value}
+		}
+	}
 	var value string
 	switch typed := v.Interface().(type) {
 	case [16]byte:
@@ -207,6 +216,21 @@ func (m *masker) masked(field string, v, parent reflect.Value) *node {
 		return nil
 	}
 	return &node{value: value}
+}
+
+// maskQuorum covers what belongs to each side's own raft log and port.
+func (m *masker) maskQuorum(field string, v reflect.Value) string {
+	switch field {
+	case "LeaderEpoch", "HighWatermark", "LogEndOffset", "LastFetchTimestamp", "LastCaughtUpTimestamp":
+		if v.Int() > 0 {
+			return "<positive>"
+		}
+	case "Name", "Host", "Port", "ReplicaDirectoryID":
+		if !v.IsZero() {
+			return "<set>"
+		}
+	}
+	return ""
 }
 
 func (m *masker) wording(text string) *node {
@@ -268,8 +292,8 @@ func (m *masker) maskNumber(field string, number int64, parent reflect.Value) st
 			return m.label("session", sessionID(number))
 		}
 	case "NodeID", "ControllerID", "Leader", "LeaderID", "Replicas", "ISR", "EligibleLeaderReplicas", "LastKnownELR":
-		// Two clusters place partitions differently, so brokers cannot be paired.
-		if _, live := m.cluster.broker(int32(number)); live {
+		// Two clusters place partitions differently, so brokers cannot be paired unless a scenario has chosen them.
+		if _, known := m.cluster.broker(int32(number)); known && (!m.exactBrokers || field == "NodeID" || field == "ControllerID") {
 			return "<broker>"
 		}
 	case "Port":

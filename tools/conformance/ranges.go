@@ -22,12 +22,9 @@ var omissions = []omission{
 		kmsg.CreateDelegationToken, kmsg.RenewDelegationToken, kmsg.ExpireDelegationToken, kmsg.DescribeDelegationToken,
 	}},
 	{"There are no quotas.", []kmsg.Key{kmsg.DescribeClientQuotas, kmsg.AlterClientQuotas}},
-	{"There is one broker.", []kmsg.Key{
-		kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments, kmsg.UnregisterBroker,
-	}},
 	{"A broker has one data directory.", []kmsg.Key{kmsg.AlterReplicaLogDirs}},
-	{"Metadata is not kept in KRaft, and feature levels are fixed.", []kmsg.Key{
-		kmsg.DescribeQuorum, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.UnregisterController, kmsg.UpdateFeatures,
+	{"The voters are those of `--peers`, and feature levels are fixed.", []kmsg.Key{
+		kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.UnregisterController, kmsg.UpdateFeatures,
 	}},
 	{"There are no share groups (KIP-932).", []kmsg.Key{
 		kmsg.ShareGroupHeartbeat, kmsg.ShareGroupDescribe, kmsg.ShareFetch, kmsg.ShareAcknowledge,

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -8,9 +9,13 @@ import (
 
 // topic sets a topic up, with settings given as "name=value".
 func (s session) topic(base string, partitions int32, settings ...string) topic {
+	return s.topicOn(base, slices.Repeat([][]int32{s.cluster.replicas()}, int(partitions)), settings)
+}
+
+func (s session) topicOn(base string, replicas [][]int32, settings []string) topic {
 	asked := newTopic(s.name(base), -1, settings...)
-	for index := range partitions {
-		asked.ReplicaAssignment = append(asked.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: index, Replicas: s.cluster.replicas()})
+	for index, ids := range replicas {
+		asked.ReplicaAssignment = append(asked.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(index), Replicas: ids})
 	}
 	if created := s.aside().do(createTopics(asked)); !succeeded(created) {
 		s.fail("create topic %s with %q: %v", base, settings, errorCodes(created))

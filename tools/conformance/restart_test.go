@@ -3,6 +3,9 @@
 package conformance
 
 import (
+	"context"
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -23,7 +26,8 @@ var restartScenario = scenario{name: "state survives a restart", tuned: true, ru
 	s.do(t.deleteRecords(0, 1))
 	epoch := s.lookUp(t.name).Partitions[0].LeaderEpoch
 
-	if err := s.cluster.restart(s.ctx); err != nil {
+	// The other scenarios need the broker even if this one is cut off.
+	if err := errors.Join(s.cluster.processes[0].Stop(), s.cluster.processes.Restart(context.WithoutCancel(s.ctx))); err != nil {
 		s.fail("restart: %w", err)
 	}
 	clear(s.conns)

@@ -57,6 +57,8 @@ type sessionState struct {
 	routes map[destination]int32
 	// recordMillis is the timestamp of the last record made.
 	recordMillis int64
+	// strays sends some requests to a wrong broker as well.
+	strays bool
 }
 
 type connKey struct {
@@ -193,6 +195,7 @@ func (p pending) receive() kmsg.Response { return p.s.compare(p.request, p.read(
 // what the request set off.
 func (s session) do(request kmsg.Request) kmsg.Response {
 	s = s.at(s.chooseVersion(kmsg.Key(request.Key())))
+	s.misdirect(request)
 	var last outcome
 	s.await(kmsg.NameForKey(request.Key())+" gets more than an error to retry", func() bool {
 		if needsVerifying(request) {
@@ -200,11 +203,27 @@ func (s session) do(request kmsg.Request) kmsg.Response {
 			defer s.cluster.verifying.Unlock()
 		}
 		last = s.send(request).read()
-		return s.hasty || !asksForRetry(last.response)
+		if s.hasty || !asksForRetry(last.response) {
+			return true
+		}
+		clear(s.routes)
+		return false
 	})
 	s.compare(request, last)
 	s.settle(request, last.response)
 	return last.response
+}
+
+// misdirect now and then sends a request first to a broker that must refuse it.
+// A follower would serve a Fetch, with however much it has copied so far.
+func (s session) misdirect(request kmsg.Request) {
+	to, found := destinationOf(request)
+	if !s.strays || s.unseen || s.broker != nil || !found || request.Key() == int16(kmsg.Fetch) || s.random.IntN(10) != 0 {
+		return
+	}
+	if right := s.locate(to); right >= 0 {
+		s.to(s.cluster.other(right)).send(request).receive()
+	}
 }
 
 func needsVerifying(request kmsg.Request) bool {

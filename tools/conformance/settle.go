@@ -51,7 +51,7 @@ func asksForRetry(response kmsg.Response) bool {
 func (s session) settle(request kmsg.Request, response kmsg.Response) {
 	switch request := request.(type) {
 	case *kmsg.CreateTopicsRequest, *kmsg.DeleteTopicsRequest, *kmsg.CreatePartitionsRequest,
-		*kmsg.AlterConfigsRequest, *kmsg.IncrementalAlterConfigsRequest:
+		*kmsg.AlterConfigsRequest, *kmsg.IncrementalAlterConfigsRequest, *kmsg.ElectLeadersRequest, *kmsg.AlterPartitionAssignmentsRequest:
 		if changedSomething(request, response) {
 			clear(s.routes)
 			s.awaitMetadata()
@@ -90,6 +90,9 @@ func (s session) awaitMetadata() {
 		value := s.moveBeacon()
 		for _, b := range s.cluster.brokers {
 			s.await("a change of metadata is visible", func() bool {
+				if b.NodeID == s.cluster.stopped {
+					return true
+				}
 				request := describeConfigs(kmsg.ConfigResourceTypeTopic, s.cluster.beacon.topic, beaconSetting)
 				configs := ask[*kmsg.DescribeConfigsResponse](s.aside().to(b.NodeID), request).Resources[0].Configs
 				if len(configs) == 0 {
@@ -150,12 +153,12 @@ func (s session) awaitGroup(group, what string, condition func(kmsg.DescribeGrou
 func (s session) awaitReplication(request *kmsg.ProduceRequest, response *kmsg.ProduceResponse) {
 	for _, answered := range response.Topics {
 		for _, sent := range request.Topics {
-			if answered.Topic != sent.Topic && answered.TopicID != sent.TopicID {
+			if response.Version < 13 && answered.Topic != sent.Topic || response.Version >= 13 && answered.TopicID != sent.TopicID {
 				continue
 			}
 			for _, p := range answered.Partitions {
 				s.await("a batch is replicated", func() bool {
-					return p.ErrorCode != 0 || s.offsetAt(topic{name: sent.Topic}, p.Partition, latest) > p.BaseOffset
+					return request.Acks == -1 || p.ErrorCode != 0 || s.offsetAt(topic{name: sent.Topic}, p.Partition, latest) > p.BaseOffset
 				})
 			}
 		}
