@@ -27,6 +27,7 @@ const (
 )
 
 func TestChaos(t *testing.T) {
+	t.Parallel()
 	if *brokerCount < replicas || *brokerCount > 9 {
 		t.Fatalf("-brokers is %d, want 3 to 9", *brokerCount)
 	}

@@ -51,8 +51,8 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// notIsolated is why the tests cannot run, if they cannot.
-var notIsolated error
+// errNotIsolated is why the tests cannot run, if they cannot.
+var errNotIsolated error
 
 func runIsolated(m *testing.M) (code int, err error) {
 	ctx := context.Background()
@@ -66,7 +66,7 @@ func runIsolated(m *testing.M) (code int, err error) {
 	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNET | syscall.CLONE_NEWNS
 	child, err := harness.StartChild(cmd)
 	if errors.Is(err, syscall.EPERM) {
-		notIsolated = err
+		errNotIsolated = err
 		return m.Run(), nil
 	}
 	if err != nil {
@@ -106,11 +106,11 @@ func scratch(t *testing.T) string {
 
 func requireIsolation(t *testing.T) {
 	t.Helper()
-	if notIsolated == nil {
+	if errNotIsolated == nil {
 		return
 	}
 	if os.Getenv("PENSTOCK_TEST_REQUIRE_ROOT") != "" {
-		t.Fatalf("PENSTOCK_TEST_REQUIRE_ROOT is set, but no namespace can be made: %v", notIsolated)
+		t.Fatalf("PENSTOCK_TEST_REQUIRE_ROOT is set, but no namespace can be made: %v", errNotIsolated)
 	}
-	t.Skipf("needs root to make namespaces: %v", notIsolated)
+	t.Skipf("needs root to make namespaces: %v", errNotIsolated)
 }

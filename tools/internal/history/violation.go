@@ -13,6 +13,8 @@ type Kind string //nolint:errname // it reads as errors.Is(err, history.Lost)
 func (k Kind) Error() string { return string(k) }
 
 // The kinds.
+//
+//nolint:errname // as above
 const (
 	Lost        Kind = "lost record"
 	Moved       Kind = "moved record"
