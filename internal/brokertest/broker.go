@@ -82,7 +82,7 @@ func newPenstock(t testing.TB, settings map[string]string) *Broker {
 		if strings.Contains(b.Log(), "internal error") {
 			t.Error("a handler panicked")
 		}
-		if t.Failed() {
+		if t.Failed() && b.Log() != "" {
 			t.Logf("the log of the broker at %s:\n%s", b.KafkaAddr, b.Log())
 		}
 	})

@@ -71,7 +71,8 @@ type Cluster struct {
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 	failure chan error
-	close   func() error
+	// stop is shutDown, once.
+	stop func() error
 }
 
 // Open replays the metadata in o.Dir, forms or joins the cluster and registers this broker.
@@ -89,6 +90,7 @@ func Open(ctx context.Context, o Options) (*Cluster, error) {
 	c.settings.QuorumTimeout = max(c.settings.QuorumTimeout, minQuorumTimeout)
 	c.clusterID.Store(new(o.Dir.ClusterID))
 	c.life, c.end = context.WithCancelCause(context.Background())
+	c.stop = sync.OnceValue(c.shutDown)
 
 	enter := c.join
 	if c.lone() {
@@ -102,10 +104,6 @@ func Open(ctx context.Context, o Options) (*Cluster, error) {
 		o.OnChange = func(*Image) {}
 	}
 	c.machine.goLive(o.OnChange)
-	c.close = sync.OnceValue(func() error {
-		c.takeLeave()
-		return c.stop()
-	})
 	return c, nil
 }
 
@@ -192,9 +190,12 @@ func (c *Cluster) fail(cause error) {
 }
 
 // Close finishes the change under way and refuses later ones. Image still works afterwards.
-func (c *Cluster) Close() error { return c.close() }
+func (c *Cluster) Close() error {
+	c.takeLeave()
+	return c.stop()
+}
 
-func (c *Cluster) stop() error {
+func (c *Cluster) shutDown() error {
 	c.end(errClosed)
 	if q := c.running.Load(); q != nil && !c.lone() && c.IsController() {
 		q.follow(context.Background(), q.raft.CurrentTerm()+1) // or an entry might wait for followers that have stopped

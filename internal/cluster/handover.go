@@ -118,7 +118,7 @@ func (c *Cluster) serveCatchUp(ctx context.Context, _ int32, index *uint64) (*no
 
 // takeLeave has this broker fenced. Failing that, the controller finds it dead.
 func (c *Cluster) takeLeave() {
-	if c.lone() {
+	if c.lone() || c.life.Err() != nil {
 		return
 	}
 	c.session.leaving.Store(true)

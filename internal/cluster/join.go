@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,11 +103,8 @@ func (c *Cluster) findCluster(ctx context.Context) (founder bool, err error) {
 			"list this node in --peers to grow that cluster, or give it an empty directory to join another", c.dir.ClusterID))
 	}
 	for rounds, remind := 0, newReminder(); ; rounds++ {
-		if err := c.checkOwnAddress(ctx); err != nil {
-			return false, err
-		}
 		all := c.survey(ctx, firstSurveyTimeout)
-		if err := c.checkCluster(all); err != nil || c.dir.Member {
+		if err := cmp.Or(c.checkCluster(all), c.checkID(ctx, all)); err != nil || c.dir.Member {
 			return false, err
 		}
 		leader, _ := all.leader()
@@ -143,16 +141,22 @@ func (all survey) clusters() (ids []string) {
 	return ids
 }
 
-// checkOwnAddress refuses a broker whose entry in --peers leads to another with its id.
-func (c *Cluster) checkOwnAddress(ctx context.Context) error {
-	address, listed := c.roster.voters[c.self.ID]
-	if !listed {
-		return nil
+// checkID refuses a broker if another with its id answers where --peers or the others expect it.
+// The controller would too, but by then a copy of a data directory could have voted in the place of the original.
+func (c *Cluster) checkID(ctx context.Context, all survey) error {
+	addresses := map[string]bool{c.roster.voters[c.self.ID]: true}
+	for _, s := range all {
+		if s.status != nil {
+			addresses[s.AskerAddress] = true
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, firstSurveyTimeout)
-	defer cancel()
-	if s, err := c.statusAt(ctx, c.self.ID, address); err == nil && s.Incarnation != c.self.Incarnation {
-		return c.refused(idTaken(c.self.ID, address))
+	delete(addresses, "")
+	for address := range addresses {
+		asking, cancel := context.WithTimeout(ctx, firstSurveyTimeout)
+		s, err := c.statusAt(asking, c.self.ID, address)
+		if cancel(); err == nil && s.Incarnation != c.self.Incarnation {
+			return c.refused(idTaken(c.self.ID, address))
+		}
 	}
 	return nil
 }
@@ -195,9 +199,9 @@ func (c *Cluster) register(ctx context.Context) (*verdict[admission], error) {
 		if err := c.checkCluster(all); err != nil {
 			return nil, err
 		}
-		if node, address := all.leader(); node == c.self.ID && address != c.self.ClusterAddr {
-			if s, err := c.statusAt(ctx, node, address); err == nil && s.Incarnation != c.self.Incarnation {
-				return nil, c.refused(idTaken(node, address))
+		if node, _ := all.leader(); node == c.self.ID { // the controller that would refuse it has its id
+			if err := c.checkID(ctx, all); err != nil {
+				return nil, err
 			}
 		}
 		if c.quorum.fresh {

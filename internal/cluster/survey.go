@@ -34,6 +34,8 @@ type status struct {
 	// Leader is the raft leader that it is in touch with, or nobody.
 	Leader        int32  `json:"leader"`
 	LeaderAddress string `json:"leader_address,omitempty"`
+	// AskerAddress is where it knows a live broker with the asker's id to be, if anywhere.
+	AskerAddress string `json:"asker_address,omitempty"`
 
 	// These are zero unless it runs raft.
 	Server    raft.ServerID `json:"server,omitempty"`
@@ -46,7 +48,11 @@ func (c *Cluster) serveStatus(_ context.Context, from int32, request *statusRequ
 	if from != c.self.ID {
 		c.roster.learn(from, request.Address)
 	}
-	return c.status(), nil
+	s := c.status()
+	if image := c.Image(); image != nil && image.Live(from) {
+		s.AskerAddress = image.Broker(from).ClusterAddr
+	}
+	return s, nil
 }
 
 func (c *Cluster) status() *status {
