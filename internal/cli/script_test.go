@@ -36,13 +36,20 @@ type brokerKey struct{}
 // the other, and $T and $G a topic and a group name of its own.
 // Those that do not need a Penstock also run against Apache Kafka: see brokertest.
 func TestScripts(t *testing.T) {
+	runScripts(t, "testdata", func(t testing.TB, _ *testscript.Env) []*brokertest.Broker {
+		return []*brokertest.Broker{brokertest.Start(t)}
+	})
+}
+
+// runScripts gives each script in dir the brokers that setUp returns, and the first one's address for the other protocol.
+func runScripts(t *testing.T, dir string, setUp func(testing.TB, *testscript.Env) []*brokertest.Broker) {
 	for protocol, other := range map[string]string{"native": "kafka", "kafka": "native"} {
 		t.Run(protocol, func(t *testing.T) {
 			if protocol == "native" && brokertest.OnKafka() {
 				t.Skip("Kafka has no native port")
 			}
 			testscript.Run(t, testscript.Params{
-				Dir: "testdata", RequireExplicitExec: true,
+				Dir: dir, RequireExplicitExec: true,
 				Condition: func(name string) (bool, error) {
 					holds, known := map[string]bool{"apache": brokertest.OnKafka(), "native": protocol == "native"}[name]
 					if !known {
@@ -51,8 +58,11 @@ func TestScripts(t *testing.T) {
 					return holds, nil
 				},
 				Setup: func(env *testscript.Env) error {
-					b := brokertest.Start(env.T().(testing.TB))
-					addresses := map[string]string{"native": b.NativeAddr, "kafka": b.KafkaAddr}
+					brokers := setUp(env.T().(testing.TB), env)
+					b, addresses := brokers[0], map[string]string{"native": brokers[0].NativeAddr, "kafka": brokers[0].KafkaAddr}
+					for _, more := range brokers[1:] {
+						addresses[protocol] += "," + map[string]string{"native": more.NativeAddr, "kafka": more.KafkaAddr}[protocol]
+					}
 					env.Values[brokerKey{}] = b
 					env.Vars = append(env.Vars,
 						"PENSTOCK_PROTOCOL="+protocol, "PENSTOCK_BROKER="+addresses[protocol], "OTHER="+other, "OTHER_BROKER="+addresses[other],
@@ -62,7 +72,7 @@ func TestScripts(t *testing.T) {
 				},
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
 					"status": status, "until": until, "bytes": writeBytes, "terminal": onTerminal, "transact": transact,
-					"member": joinAsMember, "broker": controlBroker,
+					"member": joinAsMember, "broker": controlBroker, "cluster": controlCluster,
 				},
 			})
 		})
