@@ -4,10 +4,12 @@ package franzgo
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -53,23 +55,39 @@ var tests = []string{
 
 var verdictLine = regexp.MustCompile(`(?m)^\s*--- (PASS|FAIL|SKIP): (\S+) .*$`)
 
+// slowInCluster take most of the time, so on three brokers they run only if asked for.
+var slowInCluster = []string{"TestGroupETL", "TestTxnEtl"}
+
 func TestSuite(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "kgo.test")
 	_, _, err := harness.Run(t.Context(), harness.Command("go", "test", "-c", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"))
 	fixture.Must(t, "build franz-go's tests", err)
 
-	seeds := os.Getenv("KGO_SEEDS")
-	if seeds == "" {
-		// Members learn of a new assignment from a heartbeat, and the tests rebalance all the time.
-		seeds = fixture.Broker(t, map[string]string{
-			"group.consumer.heartbeat.interval.ms":     "500",
-			"group.consumer.min.heartbeat.interval.ms": "500",
-		}).KafkaAddr
+	if seeds := os.Getenv("KGO_SEEDS"); seeds != "" {
+		runSuite(t, binary, tests, seeds, cmp.Or(os.Getenv("KGO_TEST_RF"), "1"))
+		return
 	}
+	for _, brokers := range []int{1, 3} {
+		t.Run(fmt.Sprint("brokers=", brokers), func(t *testing.T) {
+			chosen := slices.DeleteFunc(slices.Clone(tests), func(name string) bool {
+				return brokers > 1 && os.Getenv("PENSTOCK_INTEROP_FULL") == "" && slices.Contains(slowInCluster, name)
+			})
+			// Members learn of a new assignment from a heartbeat, and the tests rebalance all the time.
+			cluster := fixture.Brokers(t, brokers, map[string]string{
+				"group.consumer.heartbeat.interval.ms":     "500",
+				"group.consumer.min.heartbeat.interval.ms": "500",
+				"group.initial.rebalance.delay.ms":         "0",
+			})
+			runSuite(t, binary, chosen, strings.Join(cluster.KafkaAddrs(), ","), strconv.Itoa(brokers))
+		})
+	}
+}
+
+func runSuite(t *testing.T, binary string, tests []string, seeds, replicas string) {
 	suite := harness.Command(binary, "-test.v", "-test.timeout=10m", "-test.parallel=8", "-test.run=^("+strings.Join(tests, "|")+")$")
 	suite.Env = append(os.Environ(),
 		"KGO_SEEDS="+seeds,
-		"KGO_TEST_RF="+cmp.Or(os.Getenv("KGO_TEST_RF"), "1"),
+		"KGO_TEST_RF="+replicas,
 		"KGO_TEST_RECORDS="+cmp.Or(os.Getenv("KGO_TEST_RECORDS"), "50000"),
 		"KGO_LOG_LEVEL="+cmp.Or(os.Getenv("KGO_LOG_LEVEL"), "none"))
 	output, diagnostics, err := harness.Run(t.Context(), suite)
