@@ -3,16 +3,18 @@
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME ?= 10s
+SEED ?= 1
+SEEDS ?= 50000
 
 # Every package but those that only drive other processes: the race detector
-# cannot see into a child.
-RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$')
+# cannot see into a child. The simulator runs each seed on one goroutine.
+RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$' -e '/simulator$$')
 
 .DEFAULT_GOAL := help
-.PHONY: help build run cluster test race lint interop conformance chaos chaos-planted fuzz bench
+.PHONY: help build run cluster test race lint interop conformance simulate simulate-planted chaos chaos-planted fuzz bench
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write bin/penstock
 	CGO_ENABLED=0 $(GO) build -o bin/penstock ./cmd/penstock
@@ -41,6 +43,13 @@ interop: ## Run real Kafka clients against the broker; needs kcat, a JDK, Maven,
 # The package comes first, since go test passes on the flags after it that it does not know.
 conformance: ## Compare Penstock's answers with Apache Kafka's; needs a JDK and Maven (TEST_FLAGS)
 	CGO_ENABLED=0 $(GO) test ./tools/conformance -count=1 -tags conformance -timeout 1h -run Conformance $(TEST_FLAGS)
+
+simulate: ## Simulate SEEDS clusters under faults, from the seed SEED; SEEDS=1 tells one run's story
+	CGO_ENABLED=0 PENSTOCK_TEST_SIMULATOR_SEED=$(SEED) PENSTOCK_TEST_SIMULATOR_SEEDS=$(SEEDS) \
+		$(GO) test -count=1 -timeout 0 -v -run '^TestSeeds$$' ./internal/simulator
+
+simulate-planted: ## Check that the simulator catches every bug planted in the controller and the replicas (TEST_FLAGS)
+	CGO_ENABLED=0 PENSTOCK_TEST_SIMULATOR_MUTANTS=all $(GO) test -count=1 -timeout 1h -v -run Planted $(TEST_FLAGS) ./internal/simulator
 
 chaos: ## Kill, pause, cut off and wipe three brokers under load; needs root, iproute2 and nftables (TEST_FLAGS)
 	CGO_ENABLED=0 $(GO) test ./tools/chaos -count=1 -tags chaos -timeout 2h $(TEST_FLAGS)

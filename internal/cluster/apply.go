@@ -46,7 +46,7 @@ func (im *Image) apply(r record) {
 // one that comes from another cluster changes nothing.
 func (im *Image) startBroker(r *brokerRecord) {
 	im.ClusterID = cmp.Or(im.ClusterID, r.ClusterID)
-	if r.ClusterID != im.ClusterID || r.Epoch != 0 && r.Epoch <= im.lastBrokerEpoch {
+	if r.ClusterID != im.ClusterID || r.Epoch <= im.lastBrokerEpoch {
 		return
 	}
 	im.lastBrokerEpoch = r.Epoch
