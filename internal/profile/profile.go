@@ -123,9 +123,10 @@ func (s *Session) Watch(ctx context.Context, update func(*report.Report)) (*repo
 	}
 }
 
-// Close takes the probes off.
+// Close takes the probes off. It may be called again.
 func (s *Session) Close() {
 	if s.probes != nil {
 		s.probes.close()
+		s.probes = nil
 	}
 }
