@@ -11,8 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/brokertest"
 )
 
@@ -34,6 +36,40 @@ func commit(t *testing.T, client *kgo.Client, group string, offsets ...kadm.Offs
 	if err := kadm.NewClient(client).CommitAllOffsets(t.Context(), group, kadm.OffsetsList(offsets).Offsets()); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestMetricsTimeRequestsAndCountErrors(t *testing.T) {
+	broker := brokertest.StartPenstock(t, nil)
+	topic, conn, nativeConn := broker.CreateTopic(1), broker.Dial(), broker.DialNative()
+	good := brokertest.Batch(batch.Options{}, "a")
+	corrupt := append(batch.Batch{}, good...)
+	corrupt[len(corrupt)-1]++
+
+	conn.Produce(topic, good)
+	conn.Produce(topic, corrupt)
+	conn.Fetch(topic, 1000)
+	conn.ListOffset(brokertest.Topic{Name: "missing"}, 1, -1)
+	nativeConn.Open(1, topic.Name, 0)
+	nativeConn.Produce(native.Produce{Handle: 1, Acks: native.AckLeader, Batch: good}, native.Produce{Handle: 1, Acks: native.AckLeader, Batch: corrupt})
+	nativeConn.Try(native.OpTopicConfigs, &native.Name{Name: "missing"}, &native.Configs{})
+	longPoll := topic.FetchRequest(12, 2)
+	longPoll.MinBytes, longPoll.MaxWaitMillis = 1, 60
+	brokertest.Do[*kmsg.FetchResponse](conn, longPoll)
+
+	awaitMetrics(t, broker, map[string]int{
+		`request_duration_seconds_count protocol="kafka" operation="Produce"`:                                2,
+		`request_duration_seconds_count protocol="kafka" operation="Fetch"`:                                  2,
+		`request_duration_seconds_count protocol="kafka" operation="CreateTopics"`:                           1,
+		`request_duration_seconds_count protocol="native" operation="Produce"`:                               2,
+		`request_duration_seconds_count protocol="native" operation="Open"`:                                  1,
+		`request_duration_seconds_count protocol="native" operation="TopicConfigs"`:                          1,
+		`request_errors_total protocol="kafka" operation="Produce" error="CORRUPT_MESSAGE"`:                  1,
+		`request_errors_total protocol="kafka" operation="Fetch" error="OFFSET_OUT_OF_RANGE"`:                1,
+		`request_errors_total protocol="kafka" operation="ListOffsets" error="UNKNOWN_TOPIC_OR_PARTITION"`:   1,
+		`request_errors_total protocol="native" operation="Produce" error="CORRUPT_MESSAGE"`:                 1,
+		`request_errors_total protocol="native" operation="TopicConfigs" error="UNKNOWN_TOPIC_OR_PARTITION"`: 1,
+	})
+	awaitAbove(t, broker, `request_duration_seconds_sum operation="Fetch"`, 0.059)
 }
 
 func TestMetricsFollowReactorsAndBudgets(t *testing.T) {
