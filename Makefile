@@ -11,7 +11,7 @@ SEEDS ?= 50000
 RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$' -e '/simulator$$')
 
 .DEFAULT_GOAL := help
-.PHONY: help build run cluster test race lint interop conformance simulate simulate-planted chaos chaos-planted fuzz bench
+.PHONY: help build run cluster test race lint bpf interop conformance simulate simulate-planted chaos chaos-planted fuzz bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,10 +32,14 @@ test: ## Run the tests that need only Go (TEST_FLAGS)
 race: ## Run the in-process tests under the race detector; needs a C compiler (TEST_FLAGS)
 	CGO_ENABLED=1 $(GO) test -race $(TEST_FLAGS) $(RACE_PACKAGES)
 
-lint: ## Lint all code; needs golangci-lint v2, shellcheck, Maven, Python and Node.js
+lint: ## Lint all code; needs golangci-lint v2, shellcheck, clang, Maven, Python and Node.js
 	$(GOLANGCI_LINT) run ./...
 	shellcheck .ci/run tools/*.sh
+	GO=$(GO) tools/bpf.sh check
 	$(MAKE) -C tools/interop lint
+
+bpf: ## Compile the profiler's eBPF programs; needs clang, clang-format and llvm-strip
+	GO=$(GO) tools/bpf.sh build
 
 interop: ## Run real Kafka clients against the broker; needs kcat, a JDK, Maven, Python and Node.js (TEST_FLAGS)
 	CGO_ENABLED=0 $(GO) test -count=1 -tags interop -timeout 15m $(TEST_FLAGS) ./tools/interop/...

@@ -27,6 +27,10 @@ func preparePenstock(ctx context.Context, v *venue, count int) (*broker, error) 
 			return nil, err
 		}
 	}
+	return penstockFrom(binary, v, count)
+}
+
+func penstockFrom(binary string, v *venue, count int) (*broker, error) {
 	build, err := describeBuild(binary)
 	if err != nil {
 		return nil, err

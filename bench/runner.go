@@ -68,7 +68,7 @@ func (r *runner) runScenario(ctx context.Context, s scenario, first int) (report
 		}
 	}
 	samples := map[string][]report.Sample{}
-	for round := range r.runs {
+	for round := range r.runs * max(s.slices, 1) {
 		for turn := range r.contenders {
 			who := (first + round + turn) % len(r.contenders)
 			name := r.section.entrants[who].name
@@ -80,7 +80,9 @@ func (r *runner) runScenario(ctx context.Context, s scenario, first int) (report
 		}
 	}
 	row := report.NewRow(s.name, s.workload, s.metrics, s.targets, samples)
-	row.Notes = notes
+	if row.Notes = notes; s.slices > 0 {
+		row.Notes = append(notes, fmt.Sprintf("%d runs each, of %v", r.runs*s.slices, r.duration/time.Duration(s.slices)))
+	}
 	return row, nil
 }
 
@@ -88,6 +90,7 @@ func (r *runner) runScenario(ctx context.Context, s scenario, first int) (report
 func (r *runner) try(ctx context.Context, s scenario, who int, t *trial) (report.Sample, error) {
 	r.trials++
 	t.options, t.pin, t.contender, t.topic = r.options, r.pin, r.contenders[who], fmt.Sprintf("bench%05d", r.trials)
+	t.name = r.section.entrants[who].name
 	sample, err := s.run(ctx, t)
 	if err != nil {
 		if b, ok := t.contender.(interface{ lastWords() string }); ok && ctx.Err() == nil {

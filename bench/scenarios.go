@@ -38,6 +38,7 @@ type scenario struct {
 	targets        []report.Target
 	cold           bool          // has no warm-up
 	maxWarmUp      time.Duration // if set, a bound of its own
+	slices         int           // if set, it makes that many short runs in place of each one
 	// run measures one contender once. It returns no sample if the scenario does not apply to that contender.
 	run func(ctx context.Context, t *trial) (report.Sample, error)
 }

@@ -19,7 +19,7 @@ type section struct {
 }
 
 func sections() []section {
-	return []section{kafkaSection(), nativeSection(), clusterSection(), failoverSection()}
+	return []section{kafkaSection(), nativeSection(), clusterSection(), failoverSection(), profilingSection()}
 }
 
 var (

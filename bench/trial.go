@@ -24,6 +24,7 @@ type trial struct {
 	*options
 	pin       []string
 	contender contender
+	name      string // of the contender
 	topic     string
 	label     string // unique among measured runs
 	warming   bool   // the figures only decide when to stop warming up

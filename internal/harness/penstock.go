@@ -92,11 +92,10 @@ func StartPenstockCluster(ctx context.Context, nodes []PenstockOptions) (Cluster
 // BuildPenstock brings bin/penstock up to date, as "make build" does, in the
 // module that holds the working directory, and returns its path.
 func BuildPenstock(ctx context.Context) (string, error) {
-	goMod, _, err := Run(ctx, Command("go", "env", "GOMOD"))
+	root, err := moduleRoot(ctx)
 	if err != nil {
 		return "", err
 	}
-	root := filepath.Dir(strings.TrimSpace(goMod))
 	binary := filepath.Join(root, "bin", "penstock")
 
 	// Test packages run side by side, and none may start a half-written binary.
@@ -105,13 +104,25 @@ func BuildPenstock(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer unlock()
-	build := Command("go", "build", "-o", binary, "./cmd/penstock")
+	return binary, BuildPenstockAt(ctx, binary)
+}
+
+// BuildPenstockAt writes a binary that is built with further flags.
+func BuildPenstockAt(ctx context.Context, binary string, flags ...string) error {
+	root, err := moduleRoot(ctx)
+	if err != nil {
+		return err
+	}
+	build := Command(slices.Concat([]string{"go", "build", "-o", binary}, flags, []string{"./cmd/penstock"})...)
 	build.Dir = root
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if _, _, err := Run(ctx, build); err != nil {
-		return "", err
-	}
-	return binary, nil
+	_, _, err = Run(ctx, build)
+	return err
+}
+
+func moduleRoot(ctx context.Context) (string, error) {
+	goMod, _, err := Run(ctx, Command("go", "env", "GOMOD"))
+	return filepath.Dir(strings.TrimSpace(goMod)), err
 }
 
 // assignments returns key=value strings, sorted by key.

@@ -45,7 +45,7 @@ func TestCommand(t *testing.T) {
 	}
 	r := release{dir, filepath.Join(dir, "penstock")}
 	if err == nil {
-		_, _, err = harness.Run(t.Context(), harness.Command("go", "build", "-ldflags=-s -w", "-o", r.binary, "../../cmd/penstock"))
+		err = harness.BuildPenstockAt(t.Context(), r.binary, "-ldflags=-s -w")
 	}
 	if err != nil {
 		t.Fatal(err)
