@@ -81,7 +81,7 @@ func (r *runner) runScenario(ctx context.Context, s scenario, first int) (report
 	}
 	row := report.NewRow(s.name, s.workload, s.metrics, s.targets, samples)
 	if row.Notes = notes; s.slices > 0 {
-		row.Notes = append(notes, fmt.Sprintf("%d runs each, of %v", r.runs*s.slices, r.duration/time.Duration(s.slices)))
+		row.Notes = append(row.Notes, fmt.Sprintf("%d runs each, of %v", r.runs*s.slices, r.duration/time.Duration(s.slices)))
 	}
 	return row, nil
 }

@@ -55,7 +55,7 @@ func (p *edit) finishReassignment() {
 		return
 	}
 	target, isr := p.Target(), without(p.ISR, p.Removing...)
-	if len(p.Removing) > 0 && len(isr) < min(int(p.settings.MinInSyncReplicas), len(target)) {
+	if len(p.Removing) > 0 && len(isr) < min(p.settings.MinInSyncReplicas, len(target)) {
 		return
 	}
 	p.Adding, p.Removing = nil, nil

@@ -18,7 +18,7 @@ import (
 
 func TestDeathOfTheControllerNeedsNoTimeout(t *testing.T) {
 	t.Parallel()
-	nodes := startNodes(t, 3, patientSettings)
+	nodes := startThree(t, patientSettings)
 	for round := range 3 {
 		controller, others := splitController(t, nodes)
 		name := "t" + string(rune('0'+round))
@@ -36,7 +36,7 @@ func TestDeathOfTheControllerNeedsNoTimeout(t *testing.T) {
 
 func TestDeathOfAnotherBrokerNeedsNoTimeoutAndNoElection(t *testing.T) {
 	t.Parallel()
-	controller, others := splitController(t, startNodes(t, 3, patientSettings))
+	controller, others := splitController(t, startThree(t, patientSettings))
 	term := controller.quorum.raft.CurrentTerm()
 	others[0].kill()
 	others[1].await("it is fenced", func(im *Image) bool { return im.Broker(others[0].id).Fenced })
@@ -47,7 +47,7 @@ func TestDeathOfAnotherBrokerNeedsNoTimeoutAndNoElection(t *testing.T) {
 
 func TestSilentControllerIsReplacedAndFenced(t *testing.T) {
 	t.Parallel()
-	controller, others := splitController(t, startNodes(t, 3, map[string]string{
+	controller, others := splitController(t, startThree(t, map[string]string{
 		"controller.quorum.fetch.timeout.ms": "500", "broker.session.timeout.ms": "1000", "broker.heartbeat.interval.ms": "100",
 	}))
 	// Its port goes on accepting and says nothing, as that of a stopped process does.
@@ -64,7 +64,7 @@ func TestSilentControllerIsReplacedAndFenced(t *testing.T) {
 
 func TestBrokenConnectionToALiveBrokerChangesNothing(t *testing.T) {
 	t.Parallel()
-	nodes := startNodes(t, 3, patientSettings)
+	nodes := startThree(t, patientSettings)
 	controller, others := splitController(t, nodes)
 	term, id := controller.quorum.raft.CurrentTerm(), controller.dir.ClusterID
 	for _, n := range nodes {
@@ -86,7 +86,7 @@ func TestBrokenConnectionToALiveBrokerChangesNothing(t *testing.T) {
 func TestPausedControllerFencesNobodyWhenItWakes(t *testing.T) {
 	t.Parallel()
 	const session = 2 * time.Second
-	controller, _ := splitController(t, startNodes(t, 3, map[string]string{
+	controller, _ := splitController(t, startThree(t, map[string]string{
 		"controller.quorum.fetch.timeout.ms": "3600000", "broker.session.timeout.ms": "2000", "broker.heartbeat.interval.ms": "100",
 	}))
 	must(t, controller.submit(t.Context(), false, func(o *office) error {
@@ -101,7 +101,7 @@ func TestPausedControllerFencesNobodyWhenItWakes(t *testing.T) {
 
 func TestBrokerThatWasFencedAliveUnfencesItself(t *testing.T) {
 	t.Parallel()
-	controller, others := splitController(t, startNodes(t, 3, patientSettings))
+	controller, others := splitController(t, startThree(t, patientSettings))
 	before := controller.Image().Broker(others[0].id)
 	must(t, controller.declareDead(t.Context(), before))
 	if !strings.Contains(controller.log.String(), "a broker is fenced") {
@@ -112,7 +112,7 @@ func TestBrokerThatWasFencedAliveUnfencesItself(t *testing.T) {
 
 func TestHandOverMovesTheControllerAndTellsTheNewLeaders(t *testing.T) {
 	t.Parallel()
-	controller, others := splitController(t, startNodes(t, 3, patientSettings))
+	controller, others := splitController(t, startThree(t, patientSettings))
 	create(t, controller.Cluster, placedOn("shared", controller, others[1]), placedOn("own", controller))
 	must(t, controller.HandOver(t.Context()))
 	if im := controller.Image(); controller.IsController() || partitionOf(im, "shared").Leader != others[1].id || partitionOf(im, "own").Leader != controller.id {
@@ -124,7 +124,7 @@ func TestHandOverMovesTheControllerAndTellsTheNewLeaders(t *testing.T) {
 
 func TestHandOverWithoutAQuorumGivesUp(t *testing.T) {
 	t.Parallel()
-	controller, others := splitController(t, startNodes(t, 3, patientSettings))
+	controller, others := splitController(t, startThree(t, patientSettings))
 	others[0].kill()
 	others[1].kill()
 	if err := controller.HandOver(t.Context()); !errors.Is(err, errNoQuorum) {
@@ -136,7 +136,7 @@ func TestHandOverWithoutAQuorumGivesUp(t *testing.T) {
 func TestOnlyACleanStopKeepsAReplicaEligible(t *testing.T) {
 	t.Parallel()
 	for _, clean := range []bool{true, false} {
-		controller, others := splitController(t, startNodes(t, 3, patientSettings))
+		controller, others := splitController(t, startThree(t, patientSettings))
 		n, topic := others[0], placedOn("t", controller, others[0])
 		topic.Configs = map[string]*string{"min.insync.replicas": new("2")}
 		create(t, n.Cluster, topic)
@@ -160,7 +160,7 @@ func TestOnlyACleanStopKeepsAReplicaEligible(t *testing.T) {
 
 func TestBrokersThatFellBehindTheLogGetASnapshot(t *testing.T) {
 	t.Parallel()
-	nodes := startNodes(t, 3, patientSettings)
+	nodes := startThree(t, patientSettings)
 	controller, others := splitController(t, nodes)
 	late := others[0]
 	late.kill()
@@ -199,7 +199,7 @@ func TestEntryDecidedInAnOlderTermHasNoEffect(t *testing.T) {
 
 func TestFollowersAreToldOfACommitWithoutAnotherEntry(t *testing.T) {
 	t.Parallel()
-	controller, others := splitController(t, startNodes(t, 3, patientSettings))
+	controller, others := splitController(t, startThree(t, patientSettings))
 	// Raft's own idle messages carry the deprecated Leader field, and are kept from counting.
 	follower := others[0].quorum.transport
 	peer.Handle(others[0].peers, appendMethod, func(ctx context.Context, _ int32, request *addressed[raft.AppendEntriesRequest]) (*any, error) {
@@ -215,7 +215,7 @@ func TestFollowersAreToldOfACommitWithoutAnotherEntry(t *testing.T) {
 
 func TestNewDirectoryTakesNoMessageForTheOldOne(t *testing.T) {
 	t.Parallel()
-	controller, others := splitController(t, startNodes(t, 3, patientSettings))
+	controller, others := splitController(t, startThree(t, patientSettings))
 	n := others[0]
 	old := n.quorum.transport.id
 	n.kill()
@@ -234,7 +234,7 @@ func TestNewDirectoryTakesNoMessageForTheOldOne(t *testing.T) {
 
 func TestBrokerWhoseIDWasTakenFails(t *testing.T) {
 	t.Parallel()
-	controller, others := splitController(t, startNodes(t, 3, patientSettings))
+	controller, others := splitController(t, startThree(t, patientSettings))
 	usurper := *controller.Image().Broker(others[0].id)
 	usurper.Incarnation++
 	must(t, controller.submit(t.Context(), false, func(o *office) error {

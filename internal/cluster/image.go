@@ -82,7 +82,7 @@ type Partition struct {
 
 // MinInSync returns the size of ISR below which the high watermark stands still.
 func (p *Partition) MinInSync(settings *config.Topic) int {
-	return min(int(settings.MinInSyncReplicas), len(p.Replicas)-len(p.Adding))
+	return min(settings.MinInSyncReplicas, len(p.Replicas)-len(p.Adding))
 }
 
 // Reassigning reports whether a reassignment is under way.

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"strconv"
 	"strings"
 	"sync"
@@ -49,9 +50,9 @@ func (s *syncedText) String() string {
 	return s.text.String()
 }
 
-func startNodes(t *testing.T, count int, settings map[string]string) []*node {
+func startThree(t *testing.T, settings map[string]string) []*node {
 	t.Helper()
-	nodes, voters := make([]*node, count), map[int32]string{}
+	nodes, voters := make([]*node, 3), map[int32]string{}
 	for i := range nodes {
 		address, err := harness.FreeAddr()
 		must(t, err)
@@ -88,9 +89,7 @@ func startAll(t *testing.T, nodes ...*node) {
 
 func (n *node) start() error {
 	given := map[string]string{"node.id": strconv.Itoa(int(n.id))}
-	for name, value := range n.given {
-		given[name] = value
-	}
+	maps.Copy(given, n.given)
 	settings, err := config.ParseForCluster(given, len(n.voters))
 	if err != nil {
 		return err

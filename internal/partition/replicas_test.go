@@ -87,7 +87,8 @@ func (p *pair) fetch(maxBytes int) bool {
 
 func (p *pair) catchUp() {
 	p.t.Helper()
-	for p.fetch(1 << 20) { //nolint:revive // the work is in the condition
+	for p.fetch(1 << 20) {
+		continue
 	}
 }
 

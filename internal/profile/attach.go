@@ -91,7 +91,7 @@ func (p *probes) load(o Options) (gaps []report.Gap, err error) {
 		}
 	}
 	if p.slow, err = ringbuf.NewReader(p.Maps[bpf.ProfileMapSlow]); err != nil {
-		p.Collection.Close()
+		p.Close()
 	}
 	return gaps, err
 }
@@ -200,7 +200,7 @@ func (l *links) close() {
 func (p *probes) close() {
 	p.links.close()
 	_ = p.slow.Close() // exiting would do the same
-	p.Collection.Close()
+	p.Close()
 }
 
 func monotonicNow() time.Duration {

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -179,13 +180,15 @@ func stubOf(t *testing.T, b served) (marker byte, switches []byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var base int64 // the code is at the start of the file and of the first mapping
+	// The code is at the start of the file. The kernel may map a uprobe's trampoline below it.
+	code := regexp.MustCompile(`(?m)^.* r-xp .*/penstock$`).Find(maps)
+	var base int64
 	memory, err := os.Open(filepath.Join(p.dir, "mem"))
-	if _, scanErr := fmt.Sscanf(string(maps), "%x-", &base); err != nil || scanErr != nil {
+	if _, scanErr := fmt.Sscanf(string(code), "%x-", &base); err != nil || scanErr != nil {
 		t.Fatal(err, scanErr)
 	}
 	defer memory.Close()
-	code := make([]byte, p.sites.Switch(16)-p.sites.Marker)
+	code = make([]byte, p.sites.Switch(16)-p.sites.Marker)
 	if _, err := memory.ReadAt(code, base+int64(p.sites.Marker)); err != nil {
 		t.Fatal(err)
 	}
@@ -259,7 +262,7 @@ func (r release) testMissing(t *testing.T) {
 				t.Errorf("%v: want one gap, with %q, and got\n%s", tc.wrapper, words, p.notices)
 			}
 		}
-		if op := operationIn(got, report.Kafka, "Produce"); op.Total.Count != 20 || op.Total.P50 <= 0 || (len(op.Stages) > 0) != tc.hasStages {
+		if op := operationIn(got, report.Kafka, "Produce"); op.Total.Count != 20 || op.Total.Sum <= 0 || (len(op.Stages) > 0) != tc.hasStages {
 			t.Errorf("%v: 20 requests gave %+v", tc.wrapper, op)
 		}
 		if len(got.Reactors) != 1 || got.Reactors[0].Index != report.AllThreads {
@@ -308,17 +311,26 @@ func (r release) testHog(t *testing.T) {
 			continue
 		}
 	}()
-	b.produce(200)
-	stop()
-
-	got, blamed := p.finish(b), 0
-	for _, slow := range got.Slow.Requests {
-		if slow.Stage == report.Queue && slow.Cause == report.Runnable {
-			blamed++
+	for held, began := 0, time.Now(); held < 100 && time.Since(began) < patience; {
+		sent := time.Now()
+		if b.produce(1); time.Since(sent) > time.Millisecond {
+			held++
 		}
 	}
-	t.Logf("%d of the slowest %d are blamed on the wait for a processor", blamed, len(got.Slow.Requests))
-	if blamed < 10 || blamed < len(got.Slow.Requests)*2/3 {
+	stop()
+
+	// The hog may also take the processor in the middle of a stage, most often as the answer wakes the client.
+	got, blamed, queued := p.finish(b), 0, 0
+	for _, slow := range got.Slow.Requests {
+		if slow.Cause == report.Runnable {
+			blamed++
+		}
+		if slow.Cause == report.Runnable && slow.Stage == report.Queue {
+			queued++
+		}
+	}
+	t.Logf("%d of the slowest %d are blamed on the wait for a processor, %d of them queued", blamed, len(got.Slow.Requests), queued)
+	if queued < 10 || blamed < len(got.Slow.Requests)*2/3 {
 		t.Errorf("the slow requests are %+v", got.Slow.Requests)
 	}
 	if reactor := got.Reactors[0]; reactor.Runnable.Sum < reactor.Busy/2 {

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"bytes"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -144,7 +145,7 @@ func readStat(dir string) (stat, error) {
 		return stat{}, err
 	}
 	// The second field is a name in brackets, which may hold anything.
-	fields := strings.Fields(string(line[strings.LastIndexByte(string(line), ')')+1:]))
+	fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
 	const first, state, minorFaults, majorFaults, user, system, start = 3, 3, 10, 12, 14, 15, 22 // as proc(5) numbers them
 	if len(fields) <= start-first {
 		return stat{}, fmt.Errorf("%s/stat has only %d fields", dir, len(fields))

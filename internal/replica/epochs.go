@@ -20,7 +20,7 @@ type Epochs []EpochStart
 func (es *Epochs) Begin(epoch int32, startOffset int64) {
 	es.DropFrom(startOffset)
 	if all := *es; len(all) == 0 || all[len(all)-1].Epoch < epoch {
-		*es = append(all, EpochStart{epoch, startOffset})
+		*es = append(*es, EpochStart{epoch, startOffset})
 	}
 }
 

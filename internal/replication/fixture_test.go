@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 
@@ -100,8 +99,8 @@ func (r *rig) lead(topic brokertest.Topic, replicas ...int32) {
 }
 
 // stored returns the batches that a broker has on disk for one partition.
-func (r *rig) stored(id int32, topic brokertest.Topic, index int) (all []byte) {
-	paths, _ := filepath.Glob(filepath.Join(r.Broker(id).DataDir, topic.Name+"-"+strconv.Itoa(index), "*.log"))
+func (r *rig) stored(id int32, topic brokertest.Topic) (all []byte) {
+	paths, _ := filepath.Glob(filepath.Join(r.Broker(id).DataDir, topic.Name+"-0", "*.log"))
 	for _, path := range paths {
 		_ = segment.ScanFile(path, func(_ int64, b batch.Batch) error { // a write may be under way
 			all = append(all, b...)
@@ -114,7 +113,7 @@ func (r *rig) stored(id int32, topic brokertest.Topic, index int) (all []byte) {
 func (r *rig) awaitSameLogs(topic brokertest.Topic, ids ...int32) {
 	r.Helper()
 	for _, id := range ids[1:] {
-		brokertest.Eventually(r.T, "the logs are the same", func() bool { return bytes.Equal(r.stored(id, topic, 0), r.stored(ids[0], topic, 0)) })
+		brokertest.Eventually(r.T, "the logs are the same", func() bool { return bytes.Equal(r.stored(id, topic), r.stored(ids[0], topic)) })
 	}
 }
 
@@ -199,7 +198,7 @@ func (v *valve) relay(near net.Conn, target string) {
 	for err == nil {
 		if n, err = far.Read(buffer); replica {
 			v.shut.RLock()
-			v.shut.RUnlock() //nolint:staticcheck,gocritic // it only waits for the valve to open
+			v.shut.RUnlock() //nolint:staticcheck // it only waits for the valve to open
 		}
 		_, _ = near.Write(buffer[:n])
 	}

@@ -24,7 +24,7 @@ func TestAnAcknowledgedBatchIsOnEveryReplica(t *testing.T) {
 		for _, sizeBytes := range []int{1, 20_000, 900_000, 900_000, 1} {
 			conn.Append(topic, strings.Repeat("x", sizeBytes))
 			for _, id := range everywhere[1:] {
-				if !slices.Equal(r.stored(id, topic, 0), r.stored(1, topic, 0)) {
+				if !slices.Equal(r.stored(id, topic), r.stored(1, topic)) {
 					t.Fatalf("with %v, broker %d lacks an acknowledged batch of %d bytes", configs, id, sizeBytes)
 				}
 			}
@@ -58,8 +58,8 @@ func TestRecordsStayHiddenAndUnacknowledgedUntilFollowersHaveThem(t *testing.T) 
 	results := nativeConn.Produce(
 		native.Produce{Acks: native.AckLeader, Batch: brokertest.Batch(batch.Options{}, "d")},
 		native.Produce{Acks: native.AckAll, TimeoutMillis: 1, Batch: brokertest.Batch(batch.Options{}, "e")})
-	r.wantCode("native, from the leader", int16(results[0].Code), errcode.None)
-	r.wantCode("native, from all", int16(results[1].Code), errcode.RequestTimedOut)
+	r.wantCode("native, from the leader", results[0].Code, errcode.None)
+	r.wantCode("native, from all", results[1].Code, errcode.RequestTimedOut)
 
 	if fetched := conn.Fetch(topic, 0); fetched.HighWatermark != 1 || len(conn.Values(fetched.RecordBatches)) != 1 {
 		t.Fatalf("a consumer sees %v below %d", conn.Values(fetched.RecordBatches), fetched.HighWatermark)
@@ -101,7 +101,7 @@ func TestAFormerLeaderErasesWhatItAloneHad(t *testing.T) {
 	r.valve.close()
 	waiting := produceRequest(topic, -1, "lost")
 	conn.Send(waiting)
-	brokertest.Eventually(t, "the leader has the batch", func() bool { return len(r.stored(1, topic, 0)) > len(r.stored(2, topic, 0)) })
+	brokertest.Eventually(t, "the leader has the batch", func() bool { return len(r.stored(1, topic)) > len(r.stored(2, topic)) })
 
 	r.lead(topic, 2, 1, 3)
 	answer := brokertest.Receive[*kmsg.ProduceResponse](conn, waiting)

@@ -25,7 +25,7 @@ func TestAThrottleHoldsBackOnlyReplicasOutsideTheISR(t *testing.T) {
 		r.awaitISR(free, 1, 2, 3)
 		conn.Append(throttled, "b")
 		conn.Append(free, "b") // a round trip on the same connection
-		if len(r.stored(3, throttled, 0)) > 0 {
+		if len(r.stored(3, throttled)) > 0 {
 			t.Fatalf("records passed the %s's throttle of 0", side)
 		}
 		setRate("1000000")

@@ -44,9 +44,9 @@ func newScenario(rng *rand.Rand) scenario {
 	s := scenario{
 		promise: pick(rng, keptWithinBudget, keptWithinBudget, keptThroughCrashes, keptThroughCrashes, convergent),
 		brokers: pick(rng, 3, 3, 4, 5), partitions: pick(rng, 1, 2, 3),
-		writeGap: pick[time.Duration](rng, 100, 300, 1500) * time.Millisecond,
-		faultGap: pick[time.Duration](rng, 800, 2000, 5000) * time.Millisecond,
-		syncTime: pick[time.Duration](rng, 5, 50, 500) * time.Millisecond, fetchRecords: pick(rng, 3, 10, 1000),
+		writeGap: time.Duration(pick(rng, 100, 300, 1500)) * time.Millisecond,
+		faultGap: time.Duration(pick(rng, 800, 2000, 5000)) * time.Millisecond,
+		syncTime: time.Duration(pick(rng, 5, 50, 500)) * time.Millisecond, fetchRecords: pick(rng, 3, 10, 1000),
 	}
 	s.minInSync = pick(rng, 1, 2, 2, 2, 3)
 	s.factor = min(s.brokers, s.minInSync+pick(rng, 0, 1, 1, 2))

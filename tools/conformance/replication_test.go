@@ -101,7 +101,7 @@ var replicationScenarios = []scenario{
 		s.do(p.produce(t, 0, 0, s.records("undecided")))
 		s.at(1).do(with(t.reassign(0, []int32{2, 3}), keepingFactor))
 		s.do(t.reassign(0, []int32{2, 3}))
-		s.awaitInSync(t, 0, 2, 3)
+		s.awaitInSync(t, 2, 3)
 		s.await("the new leader knows its end", func() bool { return s.offsetAt(t, 0, latest) == 3 })
 		s.do(t.listReassignments(0))
 		s.do(describeTopicPartitions(10, t.name))
@@ -113,7 +113,7 @@ var replicationScenarios = []scenario{
 		s.to(1).do(t.fetch(0, 1))
 		s.to(1).do(&kmsg.DescribeLogDirsRequest{})
 		s.do(t.reassign(0, []int32{3}))
-		s.awaitInSync(t, 0, 3)
+		s.awaitInSync(t, 3)
 		s.do(describeTopicPartitions(10, t.name))
 	}},
 }
@@ -129,7 +129,7 @@ var outageScenario = scenario{name: "a broker goes away and comes back", tuned: 
 	s.do(led.commit(s.name("g"), 0, 1))
 
 	s.stopBroker(3)
-	s.awaitInSync(led, 0, 1, 2)
+	s.awaitInSync(led, 1, 2)
 	for range s.versions(kmsg.Metadata) {
 		s.do(metadata(all...))
 	}
@@ -168,10 +168,10 @@ var outageScenario = scenario{name: "a broker goes away and comes back", tuned: 
 	s.do(pair.listReassignments(1, 0))
 
 	s.startBroker(3)
-	s.awaitInSync(sole, 0, 3)
-	s.awaitInSync(strict, 0, 1, 3)
-	s.awaitInSync(led, 0, 1, 2, 3)
-	s.awaitInSync(pair, 0, 1, 2, 3)
+	s.awaitInSync(sole, 3)
+	s.awaitInSync(strict, 1, 3)
+	s.awaitInSync(led, 1, 2, 3)
+	s.awaitInSync(pair, 1, 2, 3)
 	s.await("the hidden write is committed", func() bool { return s.offsetAt(strict, 0, latest) == 2 })
 	s.do(describeTopicPartitions(10, all...))
 	s.do(&kmsg.ElectLeadersRequest{TimeoutMillis: timeoutMillis})

@@ -49,11 +49,11 @@ func describeQuorum(topic string, partitions ...int32) *kmsg.DescribeQuorumReque
 }
 
 // awaitInSync waits until every broker has acted on these being a partition's in-sync replicas, and its only live ones.
-func (s session) awaitInSync(t topic, partition int32, ids ...int32) {
+func (s session) awaitInSync(t topic, ids ...int32) {
 	s.await("the replicas of "+t.name+" have settled", func() bool {
 		return slices.ContainsFunc(s.lookUp(t.name).Partitions, func(p kmsg.MetadataResponseTopicPartition) bool {
 			slices.Sort(p.ISR)
-			return p.Partition == partition && slices.Equal(p.ISR, ids) && len(p.Replicas)-len(p.OfflineReplicas) == len(ids)
+			return p.Partition == 0 && slices.Equal(p.ISR, ids) && len(p.Replicas)-len(p.OfflineReplicas) == len(ids)
 		})
 	})
 	clear(s.routes)

@@ -26,7 +26,8 @@ func read(t *testing.T, path string) string {
 
 // usedBroker has had enough traffic to serve every metric. Each call of more repeats some.
 func usedBroker(t *testing.T) (broker *brokertest.Broker, more func()) {
-	broker = brokertest.StartPenstock(t, nil)
+	cluster := brokertest.StartCluster(t, 1, nil) // a lone broker has no series for replicas
+	broker = cluster.Broker(1)
 	topic, conn := broker.CreateTopic(1, "flush.messages", "1"), broker.Dial()
 	more = func() {
 		conn.Append(topic, "a")

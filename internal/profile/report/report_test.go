@@ -234,8 +234,8 @@ func TestPercentilesAreWithinABucketOfTheTruth(t *testing.T) {
 func TestALongTimelineStaysBoundedAndLosesNothing(t *testing.T) {
 	const appended = 2000
 	var timeline []Interval
-	for i := range time.Duration(appended) {
-		timeline = AppendInterval(timeline, Interval{i * ms, (i + 1) * ms, []Bucket{{8, 9, 1}, {9, 10, 0}}})
+	for from := time.Duration(0); from < appended*ms; from += ms {
+		timeline = AppendInterval(timeline, Interval{from, from + ms, []Bucket{{8, 9, 1}, {9, 10, 0}}})
 	}
 	var end time.Duration
 	for _, interval := range timeline {

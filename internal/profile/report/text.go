@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -83,7 +84,7 @@ func (op *operationView) stagesText() section {
 		return nil
 	}
 	rows := [][]string{{op.Protocol + " " + op.Name, "timed", "p50", "p99", "p99.9", "max", "share", ""}}
-	for _, s := range append(op.Stages[:len(op.Stages):len(op.Stages)], op.Whole) {
+	for _, s := range append(slices.Clip(op.Stages), op.Whole) {
 		rows = append(rows, []string{"  " + s.Label, s.Count, s.P50, s.P99, s.P999, s.Max, s.Share, bar(s.Percent)})
 	}
 	return align(rows, "lrrrrrrl")
