@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -129,7 +130,8 @@ func TestKernelsPartIsNamed(t *testing.T) {
 		report.Blocked: func() { _ = unix.Nanosleep(&unix.Timespec{Nsec: 5e6}, nil) },
 		report.Syscalls: func() {
 			for range 4 {
-				_, _ = unix.Read(int(zeros.Fd()), buffer)
+				// Not unix.Read, whose every byte the race detector would note.
+				_, _, _ = unix.Syscall(unix.SYS_READ, zeros.Fd(), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)))
 			}
 		},
 		report.PageFaults: func() {
