@@ -15,6 +15,7 @@ import (
 type section struct {
 	name      string
 	entrants  []entrant
+	guests    []entrant // run only when asked for by name
 	scenarios []scenario
 }
 
@@ -35,7 +36,7 @@ var (
 // kafkaSection compares servers on the Kafka protocol. The busiest scenario is first because it warms a JVM soonest.
 func kafkaSection() section {
 	entrants := []entrant{brokerEntrant(penstockName, 1, preparePenstock), brokerEntrant(kafkaName, 1, prepareKafka), bareEntrant}
-	return section{name: "kafka", entrants: entrants, scenarios: []scenario{
+	return section{name: "kafka", entrants: entrants, guests: backEnds(1), scenarios: []scenario{
 		smallProduce("small", "100 B a request, 16 connections, 5 in flight", small).
 			with(versus(recordsPerCPU, report.AtLeast, 3, kafkaName)),
 		smallProduce("small-singly", "100 B a request, 16 connections, 5 in flight, sent singly", smallSingly).
@@ -58,7 +59,7 @@ const clusterSize = 3
 // clusterSection compares clusters in which every broker holds every partition.
 func clusterSection() section {
 	entrants := []entrant{brokerEntrant(penstockName, clusterSize, preparePenstock), brokerEntrant(kafkaName, clusterSize, prepareKafka)}
-	return section{name: "cluster", entrants: entrants, scenarios: []scenario{
+	return section{name: "cluster", entrants: entrants, guests: backEnds(clusterSize), scenarios: []scenario{
 		smallProduce("cluster-small", "100 B a request, 16 connections, 5 in flight, sent singly", smallSingly).
 			with(versus(recordsPerCPU, report.AtLeast, 2, kafkaName)).warmingUpFor(150 * time.Second),
 		batchProduce("cluster-batch", "1 KiB records in 16 KiB batches", batch16KiB).
@@ -78,7 +79,7 @@ func knownNames(all []section) (scenarios, contenders []string) {
 		for _, sc := range s.scenarios {
 			scenarios = append(scenarios, sc.name)
 		}
-		for _, e := range s.entrants {
+		for _, e := range slices.Concat(s.entrants, s.guests) {
 			contenders = append(contenders, strings.ToLower(e.name))
 		}
 	}
@@ -104,6 +105,9 @@ func choose(all []section, o *options) ([]section, error) {
 	}
 	var chosen []section
 	for _, s := range keep(all, o.sections, func(s section) string { return s.name }) {
+		if len(o.contenders) > 0 {
+			s.entrants = slices.Concat(s.entrants, s.guests)
+		}
 		narrowed := section{
 			name:      s.name,
 			scenarios: keep(s.scenarios, o.scenarios, func(sc scenario) string { return sc.name }),

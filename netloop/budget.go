@@ -71,7 +71,8 @@ func (b *budget) tryAcquire(frameBytes int) (lease, bool) {
 }
 
 // overdraw pays for bytes that have been read already. Since hasRoom is asked
-// before each read, the limit is passed by one scratch buffer per reactor at most.
+// before each read, the limit is passed by one scratch buffer per reactor at most,
+// and by what the buffers of its ring held.
 func (b *budget) overdraw(sizeBytes int) lease {
 	taken := b.leaseFor(sizeBytes)
 	taken.band.usedBytes.Add(int64(taken.sizeBytes))

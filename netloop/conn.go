@@ -43,6 +43,7 @@ type Conn struct {
 	watch  watchdog
 	probe  probe.Conn
 
+	ring       *watch // nil on epoll
 	interest   interest
 	touched    bool // in the loop's touched list
 	reoffer    bool // the handler may now take input that it left
@@ -54,6 +55,9 @@ type Conn struct {
 func (l *loop) adopt(fd int, peer net.Addr, open func(*Conn) Handler) {
 	c := &Conn{loop: l, fd: fd, peer: peer}
 	l.conns[fd] = c
+	if l.ring != nil {
+		c.ring = l.ring.watchOf(fd)
+	}
 	c.probe.Open(&l.probe)
 	c.startWatchdog()
 	c.handler = open(c)
@@ -133,16 +137,25 @@ func (c *Conn) touch() {
 // serve brings a touched connection up to date: input left over, output,
 // interest and, at the end, closing.
 func (c *Conn) serve() {
+	c.offerAgain()
+	c.touched = false
+	if c.fd >= 0 {
+		c.flush()
+	}
+	c.review()
+}
+
+func (c *Conn) offerAgain() {
 	if c.reoffer && c.mayDeliver() {
 		c.reoffer = false
 		if len(c.input.unread) > 0 && c.input.frameBytes == 0 {
 			c.deliverUnread()
 		}
 	}
-	c.touched = false
-	if c.fd >= 0 {
-		c.flush()
-	}
+}
+
+// review follows a flush with what the connection waits for next.
+func (c *Conn) review() {
 	switch {
 	case c.closed:
 		c.release()
@@ -182,9 +195,11 @@ func (c *Conn) release() {
 		// process being started holds a copy.
 		c.setInterest(interestNone)
 		delete(c.loop.conns, c.fd)
-		_ = closeDescriptor(&c.fd)
+		c.loop.poller.discard(c.fd)
+		c.fd = -1
 		c.watch.timer.Stop()
 		c.cancelWait()
+		c.dropSurplus()
 		c.discardOutput()
 		c.probe.Close()
 		c.loop.load.Add(-1)

@@ -10,6 +10,7 @@ package netloop
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,8 @@ type Options struct {
 	// MaxConnections is asked at each new connection for the count beyond which
 	// it is refused. It must not block. Nil, or an answer of 0, means no limit.
 	MaxConnections func() int
+	// IO is what the reactors run on.
+	IO IO
 	// IdleTimeout closes a connection that moved no bytes for this long and is
 	// owed no answer; 0 means never.
 	IdleTimeout time.Duration
@@ -37,6 +40,7 @@ type Options struct {
 // Engine is a set of running reactors.
 type Engine struct {
 	options Options
+	io      IO
 	logger  *slog.Logger
 	loops   []*loop
 	budget  *budget
@@ -55,16 +59,28 @@ func Start(options Options) (*Engine, error) {
 	if options.MaxConnections == nil {
 		options.MaxConnections = func() int { return 0 }
 	}
+	if err := options.IO.Check(); err != nil {
+		return nil, err
+	}
 	e := &Engine{options: options, logger: ratelog.Wrap(options.Logger), budget: newBudget()}
-	for index := range max(options.Reactors, 1) {
-		l, err := newLoop(e, index)
-		if err != nil {
-			return nil, errors.Join(err, e.stopLoops())
-		}
-		e.loops = append(e.loops, l)
-		e.running.Go(l.run)
+	if err := e.startChosenLoops(); err != nil {
+		return nil, err
 	}
 	return e, nil
+}
+
+// startLoops starts all of them or none.
+func (e *Engine) startLoops(io IO) error {
+	e.io, e.loops = io, nil
+	for index := range max(e.options.Reactors, 1) {
+		l, opened := newLoop(e, index), make(chan error)
+		e.running.Go(func() { l.run(opened) })
+		if err := <-opened; err != nil {
+			return errors.Join(fmt.Errorf("start a reactor: %w", err), e.stopLoops())
+		}
+		e.loops = append(e.loops, l)
+	}
+	return nil
 }
 
 // Reactors returns the number of reactors.

@@ -2,6 +2,7 @@ package netloop
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -16,6 +17,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/penstock-broker/penstock/internal/harness"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -63,6 +66,7 @@ func (f *fixture) logged(text string) bool {
 func start(t *testing.T, options Options) *fixture {
 	t.Helper()
 	f := &fixture{T: t, gate: make(chan struct{}), entered: make(chan struct{}, 100)}
+	options.IO = cmp.Or(options.IO, IO(harness.IO()))
 	options.Reactors, options.Logger = 2, slog.New(slog.NewTextHandler(f, nil))
 	listener, err := Listen("tcp", "127.0.0.1:0")
 	f.check(err)

@@ -42,13 +42,13 @@ type gnetPoller struct {
 	events        [128]unix.EpollEvent
 }
 
-func openPoller() (poller, error) {
+func openGnetPoller(ready func(fd int) bool) (poller, error) {
 	p, err := netpoll.OpenPoller()
 	if err != nil {
 		return nil, err
 	}
 	fd := reflect.ValueOf(p).Elem().FieldByName("fd") // gnet has no accessor for it
-	return &gnetPoller{poller: p, epollFd: int(fd.Int())}, nil
+	return &gnetPoller{poller: p, epollFd: int(fd.Int()), ready: ready}, nil
 }
 
 func (p *gnetPoller) watch(fd int, from, to interest) error {
@@ -69,13 +69,14 @@ func (p *gnetPoller) watch(fd int, from, to interest) error {
 	}
 }
 
-func (p *gnetPoller) run(ready func(fd int) bool) error {
+func (p *gnetPoller) discard(fd int) { _ = unix.Close(fd) }
+
+func (p *gnetPoller) run() error {
 	runningPollers.Add(1)
 	defer runningPollers.Add(-1)
-	p.ready = ready
 	linger := p.linger
 	err := p.poller.Polling(func(fd int, _ netpoll.IOEvent, _ netpoll.IOFlags) error {
-		if !ready(fd) {
+		if !p.ready(fd) {
 			return errorx.ErrEngineShutdown
 		}
 		// As a task, because gnet runs those once it has delivered all the events that it holds.

@@ -29,6 +29,13 @@ type input struct {
 	// afterLargeFrame makes the next read short: large frames come in runs, and
 	// what a read brings of one has to be copied to its region.
 	afterLargeFrame bool
+
+	surplus   surplus
+	readBytes int // ever
+}
+
+func (in *input) hasRoomForFrame() bool {
+	return in.region != nil && in.frameBytes > 0 && cap(in.unread) >= in.frameBytes
 }
 
 func (c *Conn) mayDeliver() bool {
@@ -44,7 +51,10 @@ func (c *Conn) wantsInput() bool {
 func (c *Conn) read() {
 	in := &c.input
 	switch {
-	case in.region != nil && in.frameBytes > 0 && cap(in.unread) >= in.frameBytes:
+	case len(in.surplus.data) > 0:
+		c.readSurplus()
+	case c.ring.receiving():
+	case in.hasRoomForFrame():
 		c.readRestOfFrame()
 	case len(in.unread) < allowanceBytes:
 		c.readThroughScratch()
@@ -53,19 +63,27 @@ func (c *Conn) read() {
 	}
 }
 
-func (c *Conn) readThroughScratch() {
-	scratch := c.loop.scratch
-	// Whatever is read must be kept, so read only what can be paid for.
+// affordableScratch is as much as can be paid for, since whatever is read must be kept.
+func (c *Conn) affordableScratch() []byte {
 	if c.input.afterLargeFrame || !c.loop.engine.budget.hasRoom() {
-		scratch, c.input.afterLargeFrame = scratch[:allowanceBytes], false
+		c.input.afterLargeFrame = false
+		return c.loop.scratch[:allowanceBytes]
 	}
+	return c.loop.scratch
+}
+
+func (c *Conn) readThroughScratch() {
+	scratch := c.affordableScratch()
 	kept := copy(scratch, c.input.unread)
-	n := c.receive(scratch[kept:])
-	if n == 0 {
-		return
+	if n := c.receive(scratch[kept:]); n > 0 {
+		c.deliverBorrowed(scratch[:kept+n])
 	}
+}
+
+// deliverBorrowed delivers data that starts with a copy of the unread input, in memory of the loop's.
+func (c *Conn) deliverBorrowed(data []byte) {
 	c.dropInput()
-	c.keep(c.deliver(scratch[:kept+n]))
+	c.keep(c.deliver(data))
 	c.afterDelivery()
 }
 
@@ -73,8 +91,12 @@ func (c *Conn) readThroughScratch() {
 // the frame is handled. No connection then holds one region and waits for the next.
 func (c *Conn) readRestOfFrame() {
 	in := &c.input
-	n := c.receive(in.unread[len(in.unread):in.frameBytes])
-	in.unread = in.unread[:len(in.unread)+n]
+	c.extendFrame(c.receive(in.unread[len(in.unread):in.frameBytes]))
+}
+
+func (c *Conn) extendFrame(addedBytes int) {
+	in := &c.input
+	in.unread = in.unread[:len(in.unread)+addedBytes]
 	if len(in.unread) == in.frameBytes {
 		in.afterLargeFrame = in.frameBytes > scratchBytes
 		c.deliverUnread()
@@ -93,6 +115,7 @@ func (c *Conn) receive(into []byte) int {
 		c.invoke(c.endInput)
 	case err == nil:
 		c.watch.movedBytes += n
+		c.input.readBytes += n
 		return n
 	case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR):
 		c.closeOnSocketError(fmt.Errorf("read: %w", err))
@@ -188,12 +211,16 @@ func (c *Conn) cancelWait() {
 
 func (c *Conn) dropInput() {
 	in := &c.input
-	if in.small != nil {
-		bufpool.Put(in.small)
-	}
-	if in.region != nil {
-		c.loop.engine.budget.spares.put(in.region)
-		in.lease.release()
-	}
+	c.giveBack(in.small, in.region, in.lease)
 	in.unread, in.small, in.region, in.lease = nil, nil, nil, lease{}
+}
+
+func (c *Conn) giveBack(small *bufpool.Buffer, region []byte, paid lease) {
+	if small != nil {
+		bufpool.Put(small)
+	}
+	if region != nil {
+		c.loop.engine.budget.spares.put(region)
+		paid.release()
+	}
 }

@@ -132,18 +132,27 @@ func (e *Engine) refusal(fd int) error {
 		return fmt.Errorf("the limit of %d connections is reached", limit)
 	}
 	// The kernel hands out the lowest free descriptor, so fd says how many are in use.
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && uint64(fd)+max(limit.Cur/8, minSpareDescriptors) >= limit.Cur {
-		return fmt.Errorf("too many open files: %d of %d descriptors are in use and the rest are kept for storage; raise the limit (ulimit -n)", fd, limit.Cur)
+	if limit, known := descriptorLimit(); known && uint64(fd)+spareDescriptors(limit) >= limit {
+		return fmt.Errorf("too many open files: %d of %d descriptors are in use and the rest are kept for storage; raise the limit (ulimit -n)", fd, limit)
 	}
 	return nil
 }
+
+func descriptorLimit() (count uint64, known bool) {
+	var limit unix.Rlimit
+	err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	return limit.Cur, err == nil
+}
+
+func spareDescriptors(limit uint64) uint64 { return max(limit/8, minSpareDescriptors) }
 
 func (l *loop) closeListeners() {
 	for fd, accepting := range l.listeners {
 		accepting.retry.Stop()
 		_ = l.poller.watch(fd, interestRead, interestNone) // fails only if paused
-		_ = accepting.Close()
+		_ = accepting.removeFile()
+		l.poller.discard(fd)
+		accepting.fd = -1
 	}
 	clear(l.listeners)
 }

@@ -3,7 +3,9 @@ package netloop
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/penstock-broker/penstock/internal/metrics/tally"
 	"github.com/penstock-broker/penstock/internal/probe"
@@ -23,6 +25,7 @@ type loop struct {
 	engine  *Engine
 	index   int
 	poller  poller
+	ring    *ringPoller // the poller again, or nil on epoll
 	timers  timers
 	spinner spinner
 	scratch []byte
@@ -40,44 +43,73 @@ type loop struct {
 	turns tally.Loop
 }
 
-func newLoop(engine *Engine, index int) (*loop, error) {
-	p, err := openPoller()
-	if err != nil {
-		return nil, fmt.Errorf("start a reactor: %w", err)
-	}
-	l := &loop{
-		engine: engine, index: index, poller: p, probe: probe.Reactor{Index: index},
+func newLoop(engine *Engine, index int) *loop {
+	return &loop{
+		engine: engine, index: index, probe: probe.Reactor{Index: index},
 		scratch: make([]byte, scratchBytes),
 		conns:   map[int]*Conn{}, listeners: map[int]*listener{},
 	}
-	if err := errors.Join(l.inbox.open(p), l.timers.open(p), l.spinner.open(engine.options.BusyPoll)); err != nil {
-		return nil, fmt.Errorf("start a reactor: %w", errors.Join(err, l.close()))
+}
+
+func (l *loop) open() (err error) {
+	spinWindow := l.engine.options.BusyPoll
+	if l.engine.io == IOUring {
+		l.ring, err = openRingPoller(l)
+		l.poller, spinWindow = l.ring, 0 // a ring spins by itself
+	} else {
+		l.poller, err = openGnetPoller(l.ready)
 	}
-	return l, nil
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(l.inbox.open(l.poller), l.timers.open(l.poller), l.spinner.open(spinWindow)); err != nil {
+		return errors.Join(err, l.close())
+	}
+	return nil
 }
 
 func (l *loop) close() error {
 	return errors.Join(l.inbox.close(), l.timers.close(), l.spinner.close(), l.poller.close())
 }
 
-func (l *loop) run() {
-	if err := l.poller.run(l.ready); err != nil {
-		// epoll_wait fails only on a bad descriptor or address. Carrying on
+// run opens the loop, reports the outcome, and runs it if it can.
+func (l *loop) run(opened chan<- error) {
+	if l.engine.io == IOUring {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+	}
+	err := l.open()
+	if opened <- err; err != nil {
+		return
+	}
+	if err := l.poller.run(); err != nil {
+		// Waiting fails only on a bad descriptor or address. Carrying on
 		// without this reactor would leave its clients hanging.
 		panic(fmt.Sprintf("reactor %d: %v", l.index, err))
 	}
 }
 
-// ready handles one event and everything that follows from it.
+// ready handles one event of epoll and everything that follows from it.
 func (l *loop) ready(fd int) bool {
 	if fd == l.spinner.fd {
 		l.spinner.idle(l.poller)
 		return true
 	}
+	l.beginTurn()
+	l.dispatch(fd)
+	l.endTurn()
+	l.spinner.active(l.poller)
+	return !l.stopping
+}
+
+func (l *loop) beginTurn() {
 	began := tally.Now()
 	l.turns.Begin(began)
 	l.probe.BeginTurn(began)
 	l.inbox.wake()
+}
+
+func (l *loop) dispatch(fd int) {
 	if c := l.conns[fd]; c != nil {
 		c.ready()
 	} else if fd == l.timers.fd {
@@ -85,12 +117,15 @@ func (l *loop) ready(fd int) bool {
 	} else if listener := l.listeners[fd]; listener != nil {
 		listener.accept()
 	}
+}
+
+// endTurn does what follows from the turn's events, and returns when it had finished.
+func (l *loop) endTurn() time.Duration {
 	l.settle()
 	ended := tally.Now()
 	l.probe.EndTurn(ended)
 	l.turns.End(ended)
-	l.spinner.active(l.poller)
-	return !l.stopping
+	return ended
 }
 
 func (l *loop) settle() {
@@ -108,6 +143,11 @@ func (l *loop) settle() {
 // records before the producer gets its acknowledgement.
 func (l *loop) serveTouched() {
 	l.serving, l.touched = l.touched, l.serving[:0]
+	if l.ring != nil {
+		l.ring.serve(l.serving)
+		clear(l.serving)
+		return
+	}
 	for i := len(l.serving) - 1; i >= 0; i-- {
 		l.serving[i].serve()
 		l.serving[i] = nil

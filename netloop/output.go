@@ -54,13 +54,21 @@ func (c *Conn) flush() {
 	wasCongested := c.Congested()
 	if out.queue.PendingBytes() > 0 {
 		c.probe.Sending(out.queue.PendingBytes())
-		n, err := out.queue.Drain(c.fd, turnBytes)
-		c.probe.Sent(n)
-		c.watch.movedBytes += n
-		if err != nil {
-			c.closeOnSocketError(err)
-		}
+		c.sent(out.queue.Drain(c.fd, turnBytes))
 	}
+	c.afterFlush(wasCongested)
+}
+
+func (c *Conn) sent(sentBytes int, err error) {
+	c.probe.Sent(sentBytes)
+	c.watch.movedBytes += sentBytes
+	if err != nil {
+		c.closeOnSocketError(err)
+	}
+}
+
+func (c *Conn) afterFlush(wasCongested bool) {
+	out := &c.output
 	wasBlocked := out.blocked
 	out.blocked = out.queue.PendingBytes() > 0
 	if out.blocked || wasBlocked {

@@ -16,7 +16,9 @@ const (
 // poller tells a reactor which descriptors are ready.
 type poller interface {
 	watch(fd int, from, to interest) error
-	// run calls ready for each event until ready returns false.
-	run(ready func(fd int) bool) error
+	// discard closes a descriptor that is no longer watched, once the kernel has let go of it.
+	discard(fd int)
+	// run gives the loop its turns until it is stopping.
+	run() error
 	close() error
 }

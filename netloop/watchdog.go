@@ -63,7 +63,7 @@ func (c *Conn) checkProgress() {
 		c.Close(cause)
 	case c.idleSince(now):
 		c.Close(nil)
-	case c.input.region != nil || c.output.blocked:
+	case c.input.heldBand() != nil || c.output.blocked:
 		w.timer.Reset(stallPeriod)
 	default:
 		c.scheduleIdleCheck()
@@ -81,7 +81,8 @@ func (c *Conn) idleSince(now time.Duration) bool {
 // stall returns why the connection must make way for others, if it must.
 func (c *Conn) stall() error {
 	in := &c.input
-	inputWanted := in.region != nil && in.lease.band.contended() && !c.offload.running
+	held := in.heldBand()
+	inputWanted := held != nil && held.contended() && !c.offload.running
 	switch {
 	case c.watch.stalledPeriods == 0:
 		return nil
@@ -90,17 +91,25 @@ func (c *Conn) stall() error {
 	case inputWanted && in.frameBytes > 0 && c.frameIsStuck():
 		return fmt.Errorf("a frame stalled after %d of %d bytes, and others need the memory", len(in.unread), in.frameBytes)
 	case inputWanted && c.watch.stalledPeriods >= brokerStallPeriods:
-		return fmt.Errorf("%d bytes of requests wait behind one that does not finish, and others need the memory", len(in.unread))
+		return fmt.Errorf("%d bytes of requests wait behind one that does not finish, and others need the memory", len(in.unread)+len(in.surplus.data))
 	default:
 		return nil
 	}
+}
+
+// heldBand returns a band that the input has a lease from, or nil. Of two, it is one that others wait for.
+func (in *input) heldBand() *band {
+	if held := in.surplus.lease.band; held != nil && (held.contended() || in.lease.band == nil) {
+		return held
+	}
+	return in.lease.band
 }
 
 // frameIsStuck reports whether an unfinished frame has no prospect of giving
 // back its lease soon.
 func (c *Conn) frameIsStuck() bool {
 	if waiting := c.input.wait; waiting != nil {
-		return waiting.lease.band != c.input.lease.band
+		return waiting.lease.band != c.input.heldBand()
 	}
 	return !hasUnreadInKernel(c.fd)
 }

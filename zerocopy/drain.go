@@ -38,7 +38,7 @@ func (q *Queue) Drain(socket, limitBytes int) (int, error) {
 		}
 		switch {
 		case err == nil:
-			q.advance(n)
+			q.Advance(n)
 			sentBytes += n
 		case errors.Is(err, unix.EAGAIN):
 			return sentBytes, nil
@@ -63,21 +63,28 @@ func setCork(socket, value int) {
 	_ = unix.SetsockoptInt(socket, unix.IPPROTO_TCP, unix.TCP_CORK, value)
 }
 
-// sendBuffers sends the buffers at the head of the queue. The call cannot
-// block, so it is made raw, without telling the Go scheduler.
-func (q *Queue) sendBuffers(socket int) (int, error) {
-	var vectors [maxGather]unix.Iovec
-	count := 0
+// Gather is for a caller that sends by itself, and then calls Advance. It points
+// count vectors at the bytes that lead the queue, up to its first file range, and
+// reports whether they are all of it. They are valid until Advance or Discard.
+func (q *Queue) Gather(vectors []unix.Iovec) (count int, whole bool) {
 	for _, it := range q.items[q.head:] {
-		if it.buffer == nil || count == maxGather {
+		if it.buffer == nil || count == len(vectors) {
 			break
 		}
 		vectors[count].Base = &it.buffer.B[it.start]
 		vectors[count].SetLen(int(it.end - it.start))
 		count++
 	}
+	return count, q.head+count == len(q.items)
+}
+
+// sendBuffers sends the buffers at the head of the queue. The call cannot
+// block, so it is made raw, without telling the Go scheduler.
+func (q *Queue) sendBuffers(socket int) (int, error) {
+	var vectors [maxGather]unix.Iovec
+	count, whole := q.Gather(vectors[:])
 	flags := uintptr(unix.MSG_NOSIGNAL)
-	if q.head+count < len(q.items) {
+	if !whole {
 		flags |= unix.MSG_MORE
 	}
 

@@ -96,10 +96,10 @@ func (q *Queue) push(it item) {
 }
 
 // Discard drops everything that is queued.
-func (q *Queue) Discard() { q.advance(q.pendingBytes) }
+func (q *Queue) Discard() { q.Advance(q.pendingBytes) }
 
-// advance forgets the first sentBytes of the queue.
-func (q *Queue) advance(sentBytes int) {
+// Advance forgets the first sentBytes of the queue, which are at most PendingBytes.
+func (q *Queue) Advance(sentBytes int) {
 	q.pendingBytes -= sentBytes
 	for left := int64(sentBytes); left > 0; {
 		first := &q.items[q.head]

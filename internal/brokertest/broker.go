@@ -22,6 +22,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/internal/server"
+	"github.com/penstock-broker/penstock/netloop"
 )
 
 // Timeout bounds every wait. It is far above what a healthy broker needs.
@@ -73,7 +74,7 @@ func newPenstock(t testing.TB, settings map[string]string) *Broker {
 	}
 	b := &Broker{t: t, DataDir: t.TempDir(), KafkaAddr: freeAddr(t), NativeAddr: freeAddr(t), NativeSocket: "unix:@" + UniqueName("penstock-test")}
 	b.Options = server.Options{
-		DataDir: b.DataDir, KafkaListen: b.KafkaAddr, AdminListen: "127.0.0.1:0", Reactors: 2,
+		DataDir: b.DataDir, KafkaListen: b.KafkaAddr, AdminListen: "127.0.0.1:0", Reactors: 2, IO: netloop.IO(harness.IO()),
 		NativeListen: []string{b.NativeAddr, b.NativeSocket},
 		Settings:     maps.Clone(settings), Logger: slog.New(slog.NewTextHandler(&b.log, nil)),
 	}

@@ -75,6 +75,9 @@ func StartPenstockCluster(ctx context.Context, nodes []PenstockOptions) (Cluster
 			"--native-listen", o.NativeAddr,
 			"--admin-listen", o.AdminAddr,
 		}
+		if io := IO(); io != "" {
+			argv = append(argv, "--io", io)
+		}
 		if len(nodes) > 1 {
 			argv = append(argv, "--node-id", strconv.Itoa(i+1), "--cluster-listen", o.ClusterAddr, "--peers", voterList(clusterAddrs))
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/internal/metrics/tally"
 	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/internal/profile/report"
@@ -96,7 +97,7 @@ type toy struct {
 
 func startToy(t *testing.T, work func(probe.Span)) net.Conn {
 	t.Helper()
-	engine, err := netloop.Start(netloop.Options{})
+	engine, err := netloop.Start(netloop.Options{IO: netloop.IO(harness.IO())})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -43,6 +43,7 @@ type Options struct {
 	// NativeAdvertise is the HOST:PORT to tell native clients, if not the one listened on.
 	NativeAdvertise string
 	Reactors        int
+	IO              netloop.IO
 	BusyPoll        time.Duration
 	Cluster         ClusterOptions
 	// Settings are under Kafka's broker setting names.
@@ -56,6 +57,7 @@ type Server struct {
 	NativeAddrs          []net.Addr
 	ClusterAddr          net.Addr // nil for a lone broker
 	Cluster              *cluster.Cluster
+	IO                   netloop.IO // what the reactors run on
 
 	// stops undo the steps of the start, and run in reverse.
 	stops []func() error
@@ -184,13 +186,14 @@ func (s *Server) openCore(ctx context.Context, o Options, settings *config.Broke
 func (s *Server) startEngine(o Options, core *broker.Broker) (*netloop.Engine, context.Context, error) {
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), o.Reactors+backgroundSlots))
 	engine, err := netloop.Start(netloop.Options{
-		Reactors: o.Reactors, BusyPoll: o.BusyPoll, Logger: o.Logger,
+		Reactors: o.Reactors, IO: o.IO, BusyPoll: o.BusyPoll, Logger: o.Logger,
 		MaxConnections: func() int { return core.Cluster.Image().Settings.MaxConnections },
 		IdleTimeout:    core.Settings.ConnectionsMaxIdle,
 	})
 	if err != nil {
 		return nil, nil, err
 	}
+	s.IO = engine.IO()
 	serving, stopServing := context.WithCancel(context.Background())
 	s.onStop(func() error {
 		stopServing()

@@ -1,0 +1,50 @@
+package netloop
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/penstock-broker/penstock/internal/uring"
+)
+
+// IO names the kernel interface that reactors run on. Handlers cannot tell which it is.
+type IO string
+
+const (
+	// IOAuto, like the empty name, takes the one that measures better. If that
+	// is io_uring and it is unavailable, it logs why and takes epoll.
+	IOAuto IO = "auto"
+	// IOEpoll works on any Linux.
+	IOEpoll IO = "epoll"
+	// IOUring takes Linux 6.1, and containers usually forbid it.
+	IOUring IO = "uring"
+)
+
+var errNoRing = errors.New("io_uring is unavailable")
+
+// Check returns an error unless the name is a known one.
+func (io IO) Check() error {
+	switch io {
+	case "", IOAuto, IOEpoll, IOUring:
+		return nil
+	default:
+		return fmt.Errorf("%q is not %s, %s or %s", string(io), IOAuto, IOEpoll, IOUring)
+	}
+}
+
+// IO returns what the reactors run on, which is never IOAuto.
+func (e *Engine) IO() IO { return e.io }
+
+func (e *Engine) startChosenLoops() error {
+	switch chosen := e.options.IO; {
+	case chosen == IOEpoll, chosen == IOUring:
+		return e.startLoops(chosen)
+	case uring.Preferred:
+		err := e.startLoops(IOUring)
+		if !errors.Is(err, errNoRing) {
+			return err
+		}
+		e.options.Logger.Info("using epoll", "cause", err)
+	}
+	return e.startLoops(IOEpoll)
+}
