@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -65,15 +64,23 @@ func (b *bareServer) close() {
 	}
 }
 
-func (b *bareServer) stageProduce(_ context.Context, w *load.Workload, store bool) (*stage, error) {
+// maxDelivered is the most batches in one answer to a consumer that has fallen behind.
+const maxDelivered = 64
+
+func (b *bareServer) stageProduce(ctx context.Context, w *load.Workload, store bool) (*stage, error) {
 	if err := os.Mkdir(b.dir, 0o750); err != nil {
 		return nil, err
 	}
-	if !store {
-		return b.start(bare.Spec{Answer: w.CannedProduce()})
+	spec := bare.Spec{Answer: w.CannedProduce()}
+	for batches := 1; w.Traffic().Consumers > 0 && batches <= maxDelivered; batches++ {
+		head, records, tail := w.CannedFetch(batches)
+		spec.Deliveries = append(spec.Deliveries, slices.Concat(head, records, tail))
 	}
-	s, err := b.start(bare.Spec{Answer: w.CannedProduce(), StoreDir: b.dir})
-	if err == nil {
+	if store {
+		spec.StoreDir = b.dir
+	}
+	s, err := b.start(ctx, w, spec)
+	if err == nil && store {
 		s.verify = b.verifyStored
 	}
 	return s, err
@@ -87,17 +94,13 @@ func (b *bareServer) verifyStored(_ context.Context, produced load.Result) error
 	return err
 }
 
-func (b *bareServer) stageFetch(_ context.Context, w *load.Workload, sizeBytes int64) (*stage, error) {
-	head, records, tail := w.CannedFetch()
+func (b *bareServer) stageFetch(ctx context.Context, w *load.Workload, sizeBytes int64) (*stage, error) {
+	head, records, tail := w.CannedFetch(0)
 	source := filepath.Join(b.dir, "records")
 	if err := errors.Join(os.Mkdir(b.dir, 0o750), writeRepeated(source, records, sizeBytes)); err != nil {
 		return nil, err
 	}
-	s, err := b.start(bare.Spec{Answer: head, Source: source, RangeBytes: len(records), Tail: tail})
-	if err == nil {
-		s.endOffsets = slices.Repeat([]int64{math.MaxInt64}, w.Partitions()) // it goes round its file for ever
-	}
-	return s, err
+	return b.start(ctx, w, bare.Spec{Answer: head, Source: source, RangeBytes: len(records), Tail: tail})
 }
 
 func writeRepeated(path string, piece []byte, atLeastBytes int64) error {
@@ -111,7 +114,7 @@ func writeRepeated(path string, piece []byte, atLeastBytes int64) error {
 	return errors.Join(err, file.Close())
 }
 
-func (b *bareServer) start(spec bare.Spec) (*stage, error) {
+func (b *bareServer) start(ctx context.Context, w *load.Workload, spec bare.Spec) (*stage, error) {
 	input, err := json.Marshal(spec)
 	if err != nil {
 		return nil, err
@@ -127,11 +130,11 @@ func (b *bareServer) start(spec bare.Spec) (*stage, error) {
 	if err = errors.Join(err, childOutput.Close()); err != nil {
 		return nil, err
 	}
-	s := &stage{Endpoint: load.Endpoint{Canned: true}, pids: []int{b.child.PID()}, dataDir: b.dir, clear: b.clear}
-	if _, err := fmt.Fscanln(output, &s.Addr); err != nil {
+	at := load.Endpoint{Canned: true}
+	if _, err := fmt.Fscanln(output, &at.Addr); err != nil {
 		return nil, fmt.Errorf("read the bare server's address: %w", err)
 	}
-	return s, nil
+	return &stage{pids: []int{b.child.PID()}, dataDir: b.dir, clear: b.clear}, w.Use(ctx, at)
 }
 
 func (b *bareServer) clear(context.Context) error {

@@ -10,10 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
-
 	"github.com/penstock-broker/penstock/internal/bench/load"
 	"github.com/penstock-broker/penstock/internal/bench/report"
+	"github.com/penstock-broker/penstock/internal/harness"
 )
 
 // TestMain lets the test binary be the bare server, as the real one is.
@@ -32,7 +31,7 @@ func TestBadCommandLinesFailBeforeMeasuring(t *testing.T) {
 		"--scenarios smal":                      `no scenario is named "smal"`,
 		"--sections clusters":                   `no section is named "clusters"`,
 		"--sections failover --scenarios small": "no section has both",
-		"--contenders redis":                    "choose from bare, franz-go, kafka, native, penstock, profiled, unmarked",
+		"--contenders redis":                    "choose from bare, franz-go, kafka, native, on-" + harness.OtherIO() + ", penstock, profiled, unmarked",
 		"--write-doc x --scenarios small":       "needs every scenario of section kafka",
 		"--write-doc x --contenders kafka":      "cannot go with --contenders",
 		"--write-doc x --set a=b":               "cannot go with --set",
@@ -73,6 +72,7 @@ func runSection(t *testing.T, s section, args ...string) report.Section {
 
 func TestEveryLoadRunsOnTheBareServer(t *testing.T) {
 	s := kafkaSection()
+	s.scenarios = slices.DeleteFunc(append(s.scenarios, steadyDelivery()), func(s scenario) bool { return s.name == load.Durable.Name })
 	s.entrants = []entrant{bareEntrant}
 	result := runSection(t, s, "--runs=1", "--duration=10ms", "--max-mib=2", "--max-warm-up=0")
 	for i, row := range result.Rows {
@@ -91,7 +91,7 @@ func TestEveryLoadRunsOnTheBareServer(t *testing.T) {
 
 func TestProfileCommandGetsThePID(t *testing.T) {
 	dir := t.TempDir()
-	profiled := trial{options: &options{profileCommand: "touch " + dir + "/{run}-{pid}"}, label: "first"}
+	profiled := trial{venue: &venue{options: &options{profileCommand: "touch " + dir + "/{run}-{pid}"}}, label: "first"}
 	stop, err := profiled.startProfile(t.Context(), 42)
 	if err != nil {
 		t.Fatal(err)
@@ -137,8 +137,9 @@ func TestWarm(t *testing.T) {
 		"one run shows nothing":      {[]report.Sample{at(100, 0)}, false},
 		"gaining":                    {[]report.Sample{at(100, 0), at(110, 0)}, false},
 		"level but compiling":        {[]report.Sample{at(100, 40), at(100, 40)}, false},
-		"level":                      {[]report.Sample{at(100, 40), at(101, 1)}, true},
-		"recovering from a slow run": {[]report.Sample{at(100, 9), at(50, 9), at(99, 0)}, true},
+		"level":                      {[]report.Sample{at(100, 2), at(101, 1)}, true},
+		"between compilations":       {[]report.Sample{at(100, 40), at(101, 1)}, false},
+		"recovering from a slow run": {[]report.Sample{at(100, 9), at(50, 0), at(99, 0)}, true},
 	} {
 		if got := warm(test.history); got != test.want {
 			t.Errorf("%s: warm = %v", name, got)
@@ -147,10 +148,11 @@ func TestWarm(t *testing.T) {
 }
 
 func TestWriteBackIsChargedToTheServer(t *testing.T) {
-	result := load.Result{Records: 6000, Bytes: 12 * mebibyte, Elapsed: 4 * time.Second, Latency: hdrhistogram.New(1, 2, 1)}
+	result := load.NewResult()
+	result.Records, result.Bytes, result.Elapsed = 6000, 12*mebibyte, 4*time.Second
 	got := newSample(result, usage{underLoad: time.Second, process: 2 * time.Second, writeBack: time.Second})
 	for metric, want := range (report.Sample{
-		recordsPerCPU: 2, recordsPerProcessCPU: 3, recordRate: 1.5, bytesPerCPU: 4, bytesPerProcessCPU: 6, byteRate: 3, serverBusy: 25,
+		recordsPerCPU: 2, recordRate: 1.5, bytesPerCPU: 4, bytesPerProcessCPU: 6, byteRate: 3, serverBusy: 25,
 	}) {
 		if got[metric] != want {
 			t.Errorf("%s is %v, want %v", metric, got[metric], want)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -77,19 +78,42 @@ func (b *broker) lastWords() string {
 }
 
 func (b *broker) stageProduce(ctx context.Context, w *load.Workload, _ bool) (*stage, error) {
+	s, err := b.stageEmpty(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return s, w.Prime(ctx)
+}
+
+func (b *broker) stageEmpty(ctx context.Context, w *load.Workload) (*stage, error) {
 	if err := b.wake(ctx); err != nil {
 		return nil, err
 	}
-	endpoint, err := w.CreateTopic(ctx, b.nodes.KafkaAddrs())
 	s := &stage{
-		Endpoint: endpoint, dataDir: b.dir, deferral: b.deferral,
-		verify: func(ctx context.Context, produced load.Result) error { return w.Verify(ctx, endpoint, produced) },
-		clear:  func(ctx context.Context) error { return b.clear(ctx, w) },
+		dataDir: b.dir, deferral: b.deferral,
+		verify: func(ctx context.Context, _ load.Result) error { return verify(ctx, w) },
+		clear: func(ctx context.Context) error {
+			if err := b.remove(ctx, w); err != nil {
+				return err
+			}
+			return b.signal(syscall.SIGSTOP)
+		},
 	}
 	for _, node := range b.nodes {
 		s.pids = append(s.pids, node.PID())
 	}
-	return s, err
+	return s, w.Create(ctx, load.Endpoint{Addr: b.nodes[0].KafkaAddr})
+}
+
+func verify(ctx context.Context, w *load.Workload) error {
+	if err := w.Verify(ctx); err != nil {
+		return err
+	}
+	inSync, err := w.InSync(ctx)
+	if err == nil && !inSync {
+		err = errors.New("a replica is out of sync, which made the others' work lighter")
+	}
+	return err
 }
 
 func (b *broker) stageFetch(ctx context.Context, w *load.Workload, sizeBytes int64) (*stage, error) {
@@ -97,16 +121,15 @@ func (b *broker) stageFetch(ctx context.Context, w *load.Workload, sizeBytes int
 	if err != nil {
 		return nil, err
 	}
-	produced, err := w.Produce(ctx, s.Endpoint, load.Limit{Bytes: sizeBytes})
-	if err != nil {
+	if _, err := w.Produce(ctx, load.Run{Bytes: sizeBytes}); err != nil {
 		return nil, err
 	}
-	s.endOffsets, s.verify = produced.Partitions, nil
-	return s, w.Verify(ctx, s.Endpoint, produced)
+	s.verify = nil
+	return s, verify(ctx, w)
 }
 
-func (b *broker) clear(ctx context.Context, w *load.Workload) error {
-	if err := w.DeleteTopic(ctx, b.nodes[0].KafkaAddr); err != nil {
+func (b *broker) remove(ctx context.Context, w *load.Workload) error {
+	if err := w.Delete(ctx); err != nil {
 		return err
 	}
 	// Both kinds rename a deleted partition's directory, keeping its name as a prefix, and remove it later.
@@ -115,7 +138,7 @@ func (b *broker) clear(ctx context.Context, w *load.Workload) error {
 			return err
 		}
 	}
-	return b.signal(syscall.SIGSTOP)
+	return nil
 }
 
 func awaitRemoval(ctx context.Context, pattern string) error {

@@ -50,14 +50,14 @@ func nativeSection() section {
 		libraryEntrant(franzName, func(p *harness.Process) drive.Library { return drive.Franz{Addr: p.KafkaAddr} }),
 	}
 	return section{name: "native", entrants: entrants, scenarios: []scenario{
-		delivery("delivery", "Producer to consumer, 5,000 records a second", 200*time.Microsecond).with(append(faster, noAllocation)...),
-		delivery("delivery-sparse", "Producer to consumer, 1,000 records a second", time.Millisecond).with(faster...),
+		delivery("client-delivery", "Producer to consumer, 5,000 records a second", 200*time.Microsecond).with(append(faster, noAllocation)...),
+		delivery("client-sparse", "Producer to consumer, 1,000 records a second", time.Millisecond).with(faster...),
 		clientProduce("unbatched", "One record a batch, one partition", drive.Shape{Partitions: 1, Unbatched: true}).
 			with(against(recordRate, report.AtLeast, 2), noAllocation),
 		clientProduce("unbatched-16", "One record a batch, 16 partitions", drive.Shape{Partitions: 16, Unbatched: true}).
 			with(against(recordRate, report.AtLeast, 2)),
-		clientProduce("batched", "Batches of up to 64 KiB, one partition", drive.Shape{Partitions: 1}),
-		clientConsume("catch-up", "Reading a partition from its start"),
+		clientProduce("client-batched", "Batches of up to 64 KiB, one partition", drive.Shape{Partitions: 1}),
+		clientConsume("client-catch-up", "Reading a partition from its start"),
 		decoding("decode", "A Produce request for one record"),
 	}}
 }
@@ -108,7 +108,7 @@ func onTopic(shape drive.Shape, touchBytes int, run func(context.Context, client
 		defer cancel()
 		user, _ := t.contender.(*libraryUser)
 		shape.Topic = t.topic
-		s, err := user.stageProduce(ctx, load.New(t.topic, load.Traffic{RecordBytes: 1, RecordsPerBatch: 1, Connections: shape.Partitions, InFlight: 1}), true)
+		s, err := user.stageEmpty(ctx, load.New(t.topic, load.Plain(shape.Partitions)))
 		if err != nil {
 			return nil, err
 		}

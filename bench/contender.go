@@ -20,16 +20,28 @@ func brokerEntrant(name string, count int, prepare func(ctx context.Context, v *
 	return entrant{name: name, prepare: func(ctx context.Context, v *venue) (contender, error) { return prepare(ctx, v, count) }}
 }
 
+// under returns an entrant that is prepared with changed options.
+func (e entrant) under(change func(*options)) entrant {
+	return entrant{name: e.name, prepare: func(ctx context.Context, v *venue) (contender, error) {
+		own := *v
+		own.options = new(*v.options)
+		change(own.options)
+		return e.prepare(ctx, &own)
+	}}
+}
+
 // A venue is where contenders run.
 type venue struct {
 	*options
 	dataDir string   // temporary, shared by all contenders
 	pin     []string // goes before a server's command line
+
+	serverCPU, loadCPU int
 }
 
 // A contender is a server under measurement. It uses no CPU except from the making of a stage to its clearing.
 type contender interface {
-	// stageProduce offers an empty topic. A broker always stores what it gets; the bare server only if asked.
+	// stageProduce offers a new topic. A broker always stores what it gets; the bare server only if asked.
 	stageProduce(ctx context.Context, w *load.Workload, store bool) (*stage, error)
 	// stageFetch offers a topic that holds about sizeBytes.
 	stageFetch(ctx context.Context, w *load.Workload, sizeBytes int64) (*stage, error)
@@ -43,12 +55,10 @@ type contender interface {
 
 // A stage is a server that is ready for one run.
 type stage struct {
-	load.Endpoint
 	pids       []int         // one for each broker
 	dataDir    string        // holds the files of all
 	deferral   time.Duration // how long after its last answer the server may still work on the run
 	touchBytes int           // of page cache that the run is expected to need
-	endOffsets []int64       // of a stage for fetching
 	// verify, if set, checks that the server holds what it acknowledged.
 	verify func(context.Context, load.Result) error
 	// clear deletes the data and leaves the contender idle.

@@ -35,7 +35,7 @@ func failoverSection() section {
 	}
 	kill := func(p *harness.Process) error { p.Kill(); return nil }
 	stop := (*harness.Process).Stop
-	return section{name: "failover", entrants: []entrant{brokerEntrant(penstockName, clusterSize, preparePenstock)}, scenarios: []scenario{
+	return section{name: "failover", entrants: []entrant{penstockEntrant(clusterSize)}, scenarios: []scenario{
 		loseBroker("kill-leader", "`kill -9` of a leader", false, kill).with(always(longestGap, 3000)),
 		loseBroker("kill-controller", "`kill -9` of a leader that is the controller", true, kill).with(always(longestGap, 3000)),
 		loseBroker("stop-leader", "SIGTERM to a leader", false, stop).with(always(longestGap, 250)),
@@ -62,7 +62,7 @@ func onCluster(run func(context.Context, failoverRun) (report.Sample, error)) fu
 		ctx, cancel := context.WithTimeout(ctx, clientTimeout+crowdDurations*t.duration)
 		defer cancel()
 		b, _ := t.contender.(*broker)
-		w := load.New(t.topic, load.Traffic{RecordBytes: 1, RecordsPerBatch: 1, Connections: clusterSize, InFlight: 1})
+		w := load.New(t.topic, replicatedOnAll(load.Plain(clusterSize)))
 		_, err := b.stageProduce(ctx, w, true)
 		if err != nil {
 			return nil, err
@@ -71,11 +71,14 @@ func onCluster(run func(context.Context, failoverRun) (report.Sample, error)) fu
 		if r.before, err = r.leadership(ctx); err != nil {
 			return nil, err
 		}
+		if len(r.before.leaders) != clusterSize {
+			return nil, fmt.Errorf("only the brokers %v lead a partition", r.before.leaders)
+		}
 		sample, err := run(ctx, r)
 		if err != nil {
 			return nil, err
 		}
-		return sample, w.DeleteTopic(ctx, b.nodes[0].KafkaAddr)
+		return sample, w.Delete(ctx)
 	}
 }
 
@@ -89,7 +92,7 @@ func loseBroker(name, workload string, controller bool, end func(*harness.Proces
 		if err != nil {
 			return nil, err
 		}
-		return report.Sample{longestGap: gap}, victim.Restart(ctx)
+		return report.Sample{longestGap: gap}, r.nodes.Revive(ctx)
 	}
 	return scenario{name: name, workload: workload, metrics: []report.Metric{longestGap}, cold: true, run: onCluster(run)}
 }
@@ -124,6 +127,7 @@ func hog(ctx context.Context, pin []string, duration time.Duration) error {
 type leadership struct {
 	controller int32
 	epochs     int32 // the quorum's term and the topic's leader epochs, added up: each election raises it
+	leaders    map[int32]bool
 }
 
 func (r failoverRun) leadership(ctx context.Context) (leadership, error) {
@@ -143,9 +147,9 @@ func (r failoverRun) leadership(ctx context.Context) (leadership, error) {
 		return leadership{}, fmt.Errorf("no description of the quorum or of the topic: %+v, %+v", quorum, metadata)
 	}
 	voters := quorum.Topics[0].Partitions[0]
-	l := leadership{controller: voters.LeaderID, epochs: voters.LeaderEpoch}
+	l := leadership{controller: voters.LeaderID, epochs: voters.LeaderEpoch, leaders: map[int32]bool{}}
 	for _, p := range metadata.Topics[0].Partitions {
-		l.epochs += p.LeaderEpoch
+		l.epochs, l.leaders[p.Leader] = l.epochs+p.LeaderEpoch, true
 	}
 	if r.nodes.Node(l.controller) == nil {
 		return l, errors.New("the quorum has no leader")

@@ -40,6 +40,8 @@ var kafkaClusterSettings = map[string]string{
 	"controller.quorum.fetch.timeout.ms": "3600000",
 }
 
+func kafkaEntrant(count int) entrant { return brokerEntrant(kafkaName, count, prepareKafka) }
+
 func prepareKafka(ctx context.Context, v *venue, count int) (*broker, error) {
 	settings := map[string]string{}
 	if count > 1 {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/penstock-broker/penstock/internal/bench/report"
@@ -48,7 +49,7 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		o.docPath = "" // what was measured before the failure is still shown, but not published
 	}
-	return errors.Join(err, publish(results, o))
+	return errors.Join(err, publish(results, chosen, o))
 }
 
 func outlines(chosen []section) []report.Section {
@@ -59,7 +60,7 @@ func outlines(chosen []section) []report.Section {
 	return empty
 }
 
-func publish(results []report.Section, o *options) error {
+func publish(results []report.Section, chosen []section, o *options) error {
 	var err error
 	for _, result := range results {
 		err = errors.Join(err, result.WriteText(os.Stdout))
@@ -73,6 +74,12 @@ func publish(results []report.Section, o *options) error {
 	document, docErr := rewrittenDoc(o.docPath, results)
 	if docErr == nil {
 		docErr = os.WriteFile(o.docPath, []byte(document), 0o644)
+	}
+	for i, s := range chosen {
+		if s.chart != nil {
+			path := strings.TrimSuffix(o.docPath, ".md") + "-" + s.name + ".svg"
+			docErr = errors.Join(docErr, os.WriteFile(path, []byte(s.chart(&results[i])), 0o644))
+		}
 	}
 	return errors.Join(err, docErr)
 }

@@ -62,13 +62,13 @@ func parseOptions(args []string) (*options, error) {
 func (o *options) flagSet() *flag.FlagSet {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	scenarios, contenders := knownNames(sections())
-	flags.Func("sections", "comma-separated `names` from kafka, native, cluster, failover (default all)", list(&o.sections))
+	flags.Func("sections", "comma-separated `names` from kafka, latency, scale, tools, native, cluster, failover, profiling (default all)", list(&o.sections))
 	flags.Func("scenarios", "comma-separated `names` from "+strings.Join(scenarios, ", ")+" (default all)", list(&o.scenarios))
 	flags.Func("contenders", "comma-separated `names` from "+strings.Join(contenders, ", ")+" (default all)", list(&o.contenders))
 	flags.IntVar(&o.runs, "runs", publishedRuns, "measured runs of each contender in each scenario")
 	flags.DurationVar(&o.duration, "duration", 1500*time.Millisecond, "longest time under load in a run")
 	flags.Int64Var(&o.maxMiB, "max-mib", 512, "most `MiB` of records written in a run")
-	flags.DurationVar(&o.maxWarmUp, "max-warm-up", 3*time.Minute, "longest warm-up of a contender in a scenario; 0 skips it")
+	flags.DurationVar(&o.maxWarmUp, "max-warm-up", 5*time.Minute, "longest warm-up of a contender in a scenario; 0 skips it")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "`directory` on the disk to measure; data goes in a temporary one inside it")
 
 	flags.StringVar(&o.penstockBinary, "penstock", "", "`path` of a Penstock binary (default: build this checkout)")

@@ -19,6 +19,20 @@ const (
 	penstockDeferral = 1200 * time.Millisecond
 )
 
+func penstockEntrant(count int) entrant { return brokerEntrant(penstockName, count, preparePenstock) }
+
+// otherBackEnd is Penstock with the --io that it does not choose by itself.
+func otherBackEnd(count int) entrant {
+	io := harness.OtherIO()
+	return brokerEntrant("on-"+io, count, func(ctx context.Context, v *venue, count int) (*broker, error) {
+		b, err := preparePenstock(ctx, v, count)
+		if err == nil {
+			b.setup = []report.Fact{{Name: "on-" + io, Value: "Penstock with `--io " + io + "`"}}
+		}
+		return b, err
+	}).under(func(o *options) { o.penstockArgs = slices.Concat(o.penstockArgs, []string{"--io", io}) })
+}
+
 func preparePenstock(ctx context.Context, v *venue, count int) (*broker, error) {
 	binary := v.penstockBinary
 	if binary == "" {

@@ -33,11 +33,10 @@ var sampleEvery = report.Metric{Name: "one request timed in", Unit: "requests"}
 // profilingSection compares a broker with one that has no markers, and with one that is being profiled.
 func profilingSection() section {
 	entrants := []entrant{
-		brokerEntrant(unmarkedName, 1, prepareUnmarked), brokerEntrant(penstockName, 1, preparePenstock), brokerEntrant(profiledName, 1, preparePenstock),
+		brokerEntrant(unmarkedName, 1, prepareUnmarked), penstockEntrant(1), brokerEntrant(profiledName, 1, preparePenstock),
 	}
 	return section{name: "profiling", entrants: entrants, scenarios: []scenario{
-		profilingCost("profile-small", "100 B a request, 16 connections, 5 in flight", small),
-		profilingCost("profile-singly", "100 B a request, 16 connections, 5 in flight, sent singly", smallSingly),
+		profilingCost(load.Small), profilingCost(load.Singly),
 	}}
 }
 
@@ -53,19 +52,19 @@ func prepareUnmarked(ctx context.Context, v *venue, count int) (*broker, error) 
 	return b, err
 }
 
-func profilingCost(name, workload string, traffic load.Traffic) scenario {
+func profilingCost(of load.Scenario) scenario {
 	run := func(ctx context.Context, t *trial) (report.Sample, error) {
 		if t.name == profiledName && os.Geteuid() != 0 {
 			return nil, nil
 		}
-		w := load.New(t.topic, traffic)
+		w := load.New(t.topic, of.Traffic)
 		s, err := t.contender.stageProduce(ctx, w, true)
 		if err != nil {
 			return nil, err
 		}
 		s.deferral = 0 // the figures are of the time under load
 		drive := func() (load.Result, error) {
-			return w.Produce(ctx, s.Endpoint, load.Limit{Duration: t.duration / profilingSlices, Bytes: t.maxMiB * mebibyte})
+			return w.Produce(ctx, load.Run{Duration: t.duration / profilingSlices, Bytes: t.maxMiB * mebibyte})
 		}
 		if t.name != profiledName {
 			return t.perform(ctx, s, drive)
@@ -73,7 +72,7 @@ func profilingCost(name, workload string, traffic load.Traffic) scenario {
 		return t.performProfiled(ctx, s, drive)
 	}
 	return scenario{
-		name: name, workload: workload, metrics: []report.Metric{recordRate, serverBusy, sampleEvery}, slices: profilingSlices, run: run,
+		name: "profile-" + of.Name, workload: of.About, metrics: []report.Metric{recordRate, serverBusy, sampleEvery}, slices: profilingSlices, run: run,
 		targets: []report.Target{
 			versus(recordRate, report.AtLeast, 0.99, unmarkedName),
 			{Metric: recordRate, Contender: profiledName, Bound: report.AtLeast, Limit: 0.95, Against: penstockName},

@@ -68,7 +68,8 @@ func (r *runner) runScenario(ctx context.Context, s scenario, first int) (report
 		}
 	}
 	samples := map[string][]report.Sample{}
-	for round := range r.runs * max(s.slices, 1) {
+	rounds := min(r.runs, cmp.Or(s.maxRuns, r.runs)) * max(s.slices, 1)
+	for round := range rounds {
 		for turn := range r.contenders {
 			who := (first + round + turn) % len(r.contenders)
 			name := r.section.entrants[who].name
@@ -81,7 +82,9 @@ func (r *runner) runScenario(ctx context.Context, s scenario, first int) (report
 	}
 	row := report.NewRow(s.name, s.workload, s.metrics, s.targets, samples)
 	if row.Notes = notes; s.slices > 0 {
-		row.Notes = append(row.Notes, fmt.Sprintf("%d runs each, of %v", r.runs*s.slices, r.duration/time.Duration(s.slices)))
+		row.Notes = append(row.Notes, fmt.Sprintf("%d runs each, of %v", rounds, r.duration/time.Duration(s.slices)))
+	} else if rounds != r.runs {
+		row.Notes = append(row.Notes, fmt.Sprintf("%d runs each", rounds))
 	}
 	return row, nil
 }
@@ -89,7 +92,7 @@ func (r *runner) runScenario(ctx context.Context, s scenario, first int) (report
 // try completes a trial that has its label, and makes the run.
 func (r *runner) try(ctx context.Context, s scenario, who int, t *trial) (report.Sample, error) {
 	r.trials++
-	t.options, t.pin, t.contender, t.topic = r.options, r.pin, r.contenders[who], fmt.Sprintf("bench%05d", r.trials)
+	t.venue, t.contender, t.topic = r.venue, r.contenders[who], fmt.Sprintf("bench%05d", r.trials)
 	t.name = r.section.entrants[who].name
 	sample, err := s.run(ctx, t)
 	if err != nil {
@@ -134,11 +137,11 @@ const (
 	warmCompilerShare = 3    // percent; a busy compiler can hold the figures level for many runs
 )
 
-// warm reports whether the latest run shows neither a gain nor a compiler at work.
+// warm reports whether the latest run shows no gain, and neither it nor the one before a compiler at work.
 func warm(history []report.Sample) bool {
 	latest, best := history[len(history)-1], 0.0
 	for _, earlier := range history[:len(history)-1] {
 		best = max(best, earlier[bytesPerProcessCPU])
 	}
-	return latest[bytesPerProcessCPU] <= best*warmGain && latest[compilerShare] <= warmCompilerShare
+	return latest[bytesPerProcessCPU] <= best*warmGain && max(latest[compilerShare], history[max(len(history)-2, 0)][compilerShare]) <= warmCompilerShare
 }

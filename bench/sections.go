@@ -15,42 +15,31 @@ import (
 type section struct {
 	name      string
 	entrants  []entrant
-	guests    []entrant // run only when asked for by name
 	scenarios []scenario
+	// chart, if set, draws the results as SVG, for a file beside the documentation.
+	chart func(*report.Section) string
 }
 
 func sections() []section {
-	return []section{kafkaSection(), nativeSection(), clusterSection(), failoverSection(), profilingSection()}
+	return []section{
+		kafkaSection(), latencySection(), scaleSection(), toolsSection(), nativeSection(), clusterSection(), failoverSection(), profilingSection(),
+	}
 }
-
-var (
-	small       = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 16, InFlight: 5}
-	smallSingly = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 16, InFlight: 5, SendSingly: true}
-	pingPong    = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 1, InFlight: 1}
-	steady      = load.Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 3, InFlight: 5, Interval: 2 * time.Millisecond}
-	// The record counts are the most that fit in 16,384 and 1,000,000 bytes.
-	batch16KiB = load.Traffic{RecordBytes: 1024, RecordsPerBatch: 15, Connections: 4, InFlight: 5}
-	batch1MB   = load.Traffic{RecordBytes: 1024, RecordsPerBatch: 967, Connections: 4, InFlight: 5}
-)
 
 // kafkaSection compares servers on the Kafka protocol. The busiest scenario is first because it warms a JVM soonest.
 func kafkaSection() section {
-	entrants := []entrant{brokerEntrant(penstockName, 1, preparePenstock), brokerEntrant(kafkaName, 1, prepareKafka), bareEntrant}
-	return section{name: "kafka", entrants: entrants, guests: backEnds(1), scenarios: []scenario{
-		smallProduce("small", "100 B a request, 16 connections, 5 in flight", small).
-			with(versus(recordsPerCPU, report.AtLeast, 3, kafkaName)),
-		smallProduce("small-singly", "100 B a request, 16 connections, 5 in flight, sent singly", smallSingly).
-			with(versus(recordsPerCPU, report.AtLeast, 3, kafkaName)),
-		roundTrip("latency", "100 B a request, 1 in flight", pingPong).
-			with(versus(p50, report.AtMost, 1.15, bareName), versus(p99, report.AtMost, 0.5, kafkaName)),
-		batchProduce("batch-16k", "1 KiB records in 16 KiB batches", batch16KiB).
-			with(versus(bytesPerCPU, report.AtLeast, 1.5, kafkaName)),
-		batchProduce("batch-1m", "1 KiB records in 1 MB batches", batch1MB).
-			with(versus(bytesPerCPU, report.AtLeast, 1.5, kafkaName)),
-		catchUpFetch("fetch", "Catch-up fetch from the page cache", batch16KiB).
-			with(versus(bytesPerCPU, report.AtLeast, 1, kafkaName)),
-		firstStart("start", "First start").
-			with(versus(startTime, report.AtMost, 100, ""), versus(idleMemory, report.AtMost, 30, "")),
+	entrants := []entrant{penstockEntrant(1), otherBackEnd(1), kafkaEntrant(1), bareEntrant}
+	return section{name: "kafka", entrants: entrants, chart: ratioChart, scenarios: []scenario{
+		produce(load.Small, bareAnswers, recordsPerCPU, recordRate, p99).with(beatsKafka(recordsPerCPU, report.AtLeast, 10)),
+		produce(load.Singly, bareAnswers, recordsPerCPU, recordRate, serverBusy, p99).with(beatsKafka(recordsPerCPU, report.AtLeast, 10)),
+		produce(load.RoundTrip, bareAnswers, p50, p99).with(versus(p50, report.AtMost, 1.15, bareName), beatsKafka(p99, report.AtMost, 0.5)),
+		produce(load.Batched, bareStores, recordsPerCPU, byteRate).with(beatsKafka(recordsPerCPU, report.AtLeast, 3)),
+		produce(load.LZ4, bareStores, recordsPerCPU, byteRate).with(beatsKafka(recordsPerCPU, report.AtLeast, 3)),
+		produce(load.Large, bareStores, bytesPerCPU, byteRate).with(beatsKafka(bytesPerCPU, report.AtLeast, 2)),
+		catchUp().with(beatsKafka(bytesPerCPU, report.AtLeast, 1.2)),
+		produce(load.FanOut, bareAnswers, deliveredPerCPU, p99).with(beatsKafka(deliveredPerCPU, report.AtLeast, 3)),
+		produce(load.Durable, bareSitsOut, recordRate, p99).with(versus(recordRate, report.AtLeast, 3, kafkaName)),
+		firstStart().with(versus(startTime, report.AtMost, 100, ""), versus(idleMemory, report.AtMost, 30, "")),
 	}}
 }
 
@@ -58,15 +47,22 @@ const clusterSize = 3
 
 // clusterSection compares clusters in which every broker holds every partition.
 func clusterSection() section {
-	entrants := []entrant{brokerEntrant(penstockName, clusterSize, preparePenstock), brokerEntrant(kafkaName, clusterSize, prepareKafka)}
-	return section{name: "cluster", entrants: entrants, guests: backEnds(clusterSize), scenarios: []scenario{
-		smallProduce("cluster-small", "100 B a request, 16 connections, 5 in flight, sent singly", smallSingly).
-			with(versus(recordsPerCPU, report.AtLeast, 2, kafkaName)).warmingUpFor(150 * time.Second),
-		batchProduce("cluster-batch", "1 KiB records in 16 KiB batches", batch16KiB).
-			with(versus(bytesPerCPU, report.AtLeast, 2, kafkaName)).warmingUpFor(30 * time.Second),
-		fixedRate("cluster-latency", "100 B a request, 500 a second", steady).
-			with(versus(p99, report.AtMost, 0.5, kafkaName)).warmingUpFor(30 * time.Second),
+	steady := load.Scenario{Name: "steady", About: "One 100 B record a request, 500 a second", Traffic: load.Small.Traffic}
+	steady.Traffic.Connections, steady.Traffic.Partitions, steady.Traffic.Rate = clusterSize, clusterSize, 500
+	replicated := func(s load.Scenario, metrics ...report.Metric) scenario {
+		s.Name, s.Traffic = "cluster-"+s.Name, replicatedOnAll(s.Traffic)
+		return produce(s, bareSitsOut, metrics...).warmingUpFor(30 * time.Second)
+	}
+	return section{name: "cluster", entrants: []entrant{penstockEntrant(clusterSize), kafkaEntrant(clusterSize)}, scenarios: []scenario{
+		replicated(load.Singly, recordsPerCPU, recordRate, p99).with(versus(recordsPerCPU, report.AtLeast, 2, kafkaName)).warmingUpFor(5 * time.Minute),
+		replicated(load.Batched, recordsPerCPU, byteRate).with(versus(recordsPerCPU, report.AtLeast, 2, kafkaName)),
+		replicated(steady, p99, p50, serverBusy).with(versus(p99, report.AtMost, 0.5, kafkaName)),
 	}}
+}
+
+func replicatedOnAll(t load.Traffic) load.Traffic {
+	t.Replicas, t.Settings = clusterSize, map[string]string{"min.insync.replicas": "2"}
+	return t
 }
 
 // versus is a target for Penstock: a ratio to another contender or, against none, a value in the metric's unit.
@@ -74,12 +70,19 @@ func versus(metric report.Metric, bound report.Bound, limit float64, against str
 	return report.Target{Metric: metric, Contender: penstockName, Bound: bound, Limit: limit, Against: against}
 }
 
+// beatsKafka is a ratio to Kafka that is also met near the bare server.
+func beatsKafka(metric report.Metric, bound report.Bound, limit float64) report.Target {
+	target := versus(metric, bound, limit, kafkaName)
+	target.OrNear = bareName
+	return target
+}
+
 func knownNames(all []section) (scenarios, contenders []string) {
 	for _, s := range all {
 		for _, sc := range s.scenarios {
 			scenarios = append(scenarios, sc.name)
 		}
-		for _, e := range slices.Concat(s.entrants, s.guests) {
+		for _, e := range s.entrants {
 			contenders = append(contenders, strings.ToLower(e.name))
 		}
 	}
@@ -105,11 +108,9 @@ func choose(all []section, o *options) ([]section, error) {
 	}
 	var chosen []section
 	for _, s := range keep(all, o.sections, func(s section) string { return s.name }) {
-		if len(o.contenders) > 0 {
-			s.entrants = slices.Concat(s.entrants, s.guests)
-		}
 		narrowed := section{
 			name:      s.name,
+			chart:     s.chart,
 			scenarios: keep(s.scenarios, o.scenarios, func(sc scenario) string { return sc.name }),
 			entrants:  keep(s.entrants, o.contenders, func(e entrant) string { return strings.ToLower(e.name) }),
 		}

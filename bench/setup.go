@@ -26,7 +26,7 @@ func measure(ctx context.Context, chosen []section, o *options) (results []repor
 	// The first CPU tends to get the interrupts, and the load minds them least.
 	loadCPU, serverCPU := cpus[0], cpus[len(cpus)-1]
 
-	v := &venue{options: o, pin: []string{"taskset", "--cpu-list", strconv.Itoa(serverCPU)}}
+	v := &venue{options: o, pin: []string{"taskset", "--cpu-list", strconv.Itoa(serverCPU)}, serverCPU: serverCPU, loadCPU: loadCPU}
 	parentDir, err := filepath.Abs(o.dir)
 	if err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func measure(ctx context.Context, chosen []section, o *options) (results []repor
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(v.dataDir)) }()
 
-	facts, err := conditions(v, serverCPU, loadCPU)
+	facts, err := conditions(v)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func measure(ctx context.Context, chosen []section, o *options) (results []repor
 	return results, nil
 }
 
-func conditions(v *venue, serverCPU, loadCPU int) ([]report.Fact, error) {
+func conditions(v *venue) ([]report.Fact, error) {
 	hardware, hardwareErr := host.Hardware()
 	kernel, kernelErr := host.Kernel()
 	filesystem, filesystemErr := host.Filesystem(v.dataDir)
@@ -72,6 +72,6 @@ func conditions(v *venue, serverCPU, loadCPU int) ([]report.Fact, error) {
 		{Name: "Hardware", Value: hardware},
 		{Name: "System", Value: kernel + ", " + filesystem + ", loopback TCP with " + congestion},
 		{Name: "Runs", Value: fmt.Sprintf("%d each, of at most %v and %d MiB written; server on CPU %d, load on CPU %d",
-			v.runs, v.duration, v.maxMiB, serverCPU, loadCPU)},
+			v.runs, v.duration, v.maxMiB, v.serverCPU, v.loadCPU)},
 	}, errors.Join(hardwareErr, kernelErr, filesystemErr, congestionErr)
 }

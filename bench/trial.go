@@ -21,8 +21,7 @@ var compilerShare = report.Metric{Name: "JIT compiler's share", Unit: "%"}
 
 // A trial is one run of one contender.
 type trial struct {
-	*options
-	pin       []string
+	*venue
 	contender contender
 	name      string // of the contender
 	topic     string
@@ -67,6 +66,12 @@ func (t *trial) meter(ctx context.Context, s *stage, drive func() (load.Result, 
 		}
 	}
 	clock := processClock{pids: s.pids}
+	if t.contender.compilesItself() {
+		// A compiler that shares a busy core takes many minutes to finish, so in a warm-up it gets the other one.
+		for _, pid := range s.pids {
+			clock.err = errors.Join(clock.err, host.PinThreads(pid, compilerThreads, map[bool]int{true: t.loadCPU, false: t.serverCPU}[t.warming]))
+		}
+	}
 	compilerBefore, before := clock.compiler(), clock.total()
 	result, err := drive()
 	if err != nil {
@@ -97,9 +102,11 @@ type processClock struct {
 
 func (c *processClock) total() time.Duration { return c.sum(host.CPUTime) }
 
-// compiler finds HotSpot's "C1 CompilerThread" and "C2 CompilerThread", whose names the kernel cuts short.
+// compilerThreads finds HotSpot's "C1 CompilerThread" and "C2 CompilerThread", whose names the kernel cuts short.
+const compilerThreads = "CompilerThre"
+
 func (c *processClock) compiler() time.Duration {
-	return c.sum(func(pid int) (time.Duration, error) { return host.ThreadCPUTime(pid, "CompilerThre") })
+	return c.sum(func(pid int) (time.Duration, error) { return host.ThreadCPUTime(pid, compilerThreads) })
 }
 
 func (c *processClock) sum(read func(pid int) (time.Duration, error)) (total time.Duration) {
@@ -113,19 +120,24 @@ func (c *processClock) sum(read func(pid int) (time.Duration, error)) (total tim
 func newSample(result load.Result, spent usage) report.Sample {
 	thousands, mebibytes := float64(result.Records)/1e3, float64(result.Bytes)/mebibyte
 	cpuSeconds, seconds := (spent.process + spent.writeBack).Seconds(), result.Elapsed.Seconds()
-	micros := func(percentile float64) float64 { return float64(result.Latency.ValueAtPercentile(percentile)) / 1e3 }
+	latency := result.Latency
+	if result.Delivery.TotalCount() > 0 {
+		latency = result.Delivery
+	}
+	micros := func(percentile float64) float64 { return float64(latency.ValueAtPercentile(percentile)) / 1e3 }
 	return report.Sample{
-		recordsPerCPU:        thousands / cpuSeconds,
-		recordsPerProcessCPU: thousands / spent.process.Seconds(),
-		recordRate:           thousands / seconds,
-		bytesPerCPU:          mebibytes / cpuSeconds,
-		bytesPerProcessCPU:   mebibytes / spent.process.Seconds(),
-		byteRate:             mebibytes / seconds,
-		serverBusy:           100 * spent.underLoad.Seconds() / seconds,
-		compilerShare:        100 * spent.compiler.Seconds() / spent.process.Seconds(),
-		p50:                  micros(50),
-		p99:                  micros(99),
-		p999:                 micros(99.9),
+		recordsPerCPU:      thousands / cpuSeconds,
+		deliveredPerCPU:    float64(result.Delivered) / 1e3 / cpuSeconds,
+		recordRate:         thousands / seconds,
+		bytesPerCPU:        mebibytes / cpuSeconds,
+		bytesPerProcessCPU: mebibytes / spent.process.Seconds(),
+		byteRate:           mebibytes / seconds,
+		serverBusy:         100 * spent.underLoad.Seconds() / seconds,
+		compilerShare:      100 * spent.compiler.Seconds() / spent.process.Seconds(),
+		p50:                micros(50),
+		p90:                micros(90),
+		p99:                micros(99),
+		p999:               micros(99.9),
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/penstock-broker/penstock/internal/server"
+	"github.com/penstock-broker/penstock/netloop"
 )
 
 const maxReactors = 1024
@@ -59,6 +60,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&options.NativeAdvertise, "native-advertise", "", "`HOST:PORT` to tell native clients, if not the one listened on")
 	flags.StringVar(&options.AdminListen, "admin-listen", "127.0.0.1:9292", "`HOST:PORT` for /health, /ready and /metrics")
 	flags.IntVar(&options.Reactors, "reactors", usableCores(), "`N` event loops; one for each usable core unless set")
+	flags.StringVar((*string)(&options.IO), "io", string(netloop.IOAuto), "`auto|epoll|uring`, the kernel interface that reactors run on")
 	flags.DurationVar(&options.BusyPoll, "busy-poll", 0, "spin for `TIME` after each event instead of sleeping, which trades CPU for latency")
 	flags.Lookup("busy-poll").NoOptDefVal = "200us"
 	flags.StringArrayVar(&settings, "set", nil, "a broker setting under Kafka's name, as `KEY=VALUE`; may be repeated")
@@ -98,6 +100,9 @@ func serve(ctx context.Context, options server.Options) error {
 	if options.Reactors < 1 || options.Reactors > maxReactors {
 		return fmt.Errorf("--reactors is %d and must be from 1 to %d", options.Reactors, maxReactors)
 	}
+	if err := options.IO.Check(); err != nil {
+		return fmt.Errorf("--io: %w", err)
+	}
 	if options.BusyPoll < 0 {
 		return fmt.Errorf("--busy-poll is %v and cannot be negative", options.BusyPoll)
 	}
@@ -119,7 +124,7 @@ func serve(ctx context.Context, options server.Options) error {
 	if running.ClusterAddr != nil {
 		logger.Info("in a cluster", "cluster", running.Cluster.Image().ClusterID, "listen", running.ClusterAddr)
 	}
-	logger.Info("ready", "kafka", running.KafkaAddr, "native", running.NativeAddrs, "admin", running.AdminAddr, "data", options.DataDir, "reactors", options.Reactors)
+	logger.Info("ready", "kafka", running.KafkaAddr, "native", running.NativeAddrs, "admin", running.AdminAddr, "data", options.DataDir, "reactors", options.Reactors, "io", running.IO)
 
 	var failure error
 	select {

@@ -1,5 +1,5 @@
 // Package cli is the everyday command line: it produces and consumes, manages
-// topics, groups and the cluster over either protocol, and inspects log files.
+// topics, groups and the cluster over either protocol, runs benchmarks, and inspects log files.
 package cli
 
 import (
@@ -23,7 +23,9 @@ const (
 
 // Commands returns the commands to add to the root.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{newProduceCommand(), newConsumeCommand(), newTopicCommand(), newGroupCommand(), newClusterCommand(), newLogCommand()}
+	return []*cobra.Command{
+		newProduceCommand(), newConsumeCommand(), newTopicCommand(), newGroupCommand(), newClusterCommand(), newLogCommand(), newBenchCommand(),
+	}
 }
 
 // Execute runs root, reports any error, and returns the exit status.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,20 +30,14 @@ const (
 	leastRate rate = 1 << 10
 )
 
-var rateSyntax = regexp.MustCompile(`^(?i)(\d+(?:\.\d+)?) ?(?:([KMG])(i?))?B?(?:/s)?$`)
-
 func (r *rate) Set(text string) error {
 	if text == "unlimited" {
 		*r = unlimited
 		return nil
 	}
-	parts := rateSyntax.FindStringSubmatch(text)
-	if parts == nil {
+	bytes, ok := parseBytes(strings.TrimSuffix(text, "/s"))
+	if !ok {
 		return errors.New("give bytes a second, such as 50MiB or 200MB, or unlimited")
-	}
-	bytes, _ := strconv.ParseFloat(parts[1], 64) // too many digits give infinity
-	if prefix := strings.ToUpper(parts[2]); prefix != "" {
-		bytes *= math.Pow(map[bool]float64{true: 1000, false: 1024}[parts[3] == ""], float64(1+strings.Index("KMG", prefix)))
 	}
 	if bytes < float64(leastRate) || bytes >= float64(unlimited) {
 		return errors.New("give at least 1KiB a second and less than 2^63 bytes, or unlimited")

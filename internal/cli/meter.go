@@ -10,7 +10,7 @@ import (
 // loggedProgressInterval is the time between lines of progress that go to a file or pipe.
 const loggedProgressInterval = 10 * time.Second
 
-// meter shows on standard error how far some moves are. On a terminal it rewrites one line.
+// meter shows on standard error how far some work is. On a terminal it rewrites one line.
 type meter struct {
 	cmd            *cobra.Command
 	live           bool
@@ -33,7 +33,11 @@ func (m *meter) show(done, partitions int, copiedBytes, allBytes int64) {
 		left := time.Duration(min(float64(allBytes-copiedBytes)/speed, 1e9)) * time.Second
 		line += fmt.Sprintf(", %s/s, %v left", byteCount(int64(speed)), left)
 	}
-	switch {
+	m.showLine(line)
+}
+
+func (m *meter) showLine(line string) {
+	switch now := time.Now(); {
 	case m.live:
 		_, _ = fmt.Fprint(m.cmd.ErrOrStderr(), "\r", line, "\x1b[K")
 	case now.Sub(m.shownAt) >= loggedProgressInterval:

@@ -55,11 +55,18 @@ func (c Cluster) Kill() {
 // does not start, all are killed.
 func (c Cluster) Restart(ctx context.Context) error {
 	c.Kill()
+	return c.Revive(ctx)
+}
+
+// Revive is Restart for only the brokers that do not run.
+func (c Cluster) Revive(ctx context.Context) error {
 	starts, ctx := errgroup.WithContext(ctx)
 	for _, p := range c {
 		starts.Go(func() error {
-			if err := p.Relaunch(); err != nil {
-				return err
+			if p.child == nil || !p.Running() {
+				if err := p.Relaunch(); err != nil {
+					return err
+				}
 			}
 			return p.await(ctx, len(c))
 		})

@@ -9,12 +9,16 @@ import (
 // IO returns the --io that PENSTOCK_TEST_IO asks for in every broker under test,
 // or "" for the default. "other" is the back end that auto does not prefer.
 func IO() string {
-	switch name := os.Getenv("PENSTOCK_TEST_IO"); {
-	case name != "other":
+	if name := os.Getenv("PENSTOCK_TEST_IO"); name != "other" {
 		return name
-	case uring.Preferred:
-		return "epoll"
-	default:
-		return "uring"
 	}
+	return OtherIO()
+}
+
+// OtherIO returns the back end that auto does not prefer.
+func OtherIO() string {
+	if uring.Preferred {
+		return "epoll"
+	}
+	return "uring"
 }

@@ -21,6 +21,9 @@ type peer struct {
 	owed    int  // answers not yet begun
 	blocked bool // watched for room to write, and not read meanwhile
 
+	known, consumer bool
+	undelivered     int // requests of producers that a consumer has yet to hear of
+
 	// What is left of the answers begun, in the order of sending.
 	head               []byte
 	rangePositionBytes int64
@@ -43,6 +46,10 @@ func (s *Server) serve(p *peer) error {
 			return err
 		}
 	}
+	return s.flush(p)
+}
+
+func (s *Server) flush(p *peer) error {
 	blocked, err := s.answer(p)
 	if err != nil || blocked == p.blocked {
 		return err
@@ -59,12 +66,27 @@ func (s *Server) receive(p *peer) error {
 	if err != nil {
 		return err
 	}
-	if p.store != nil {
+	if !p.known && n > 0 {
+		const keyAtByte, fetchKey = 5, 1
+		if p.known, p.consumer = true, s.spec.Deliveries != nil && n > keyAtByte && s.buffer[keyAtByte] == fetchKey; p.consumer {
+			s.consumers = append(s.consumers, p)
+		}
+	}
+	if p.store != nil && !p.consumer {
 		if err := p.keep(s.buffer[:n]); err != nil {
 			return fmt.Errorf("write %s: %w", p.store.Name(), err)
 		}
 	}
-	p.owed += p.frames.count(s.buffer[:n])
+	frames := p.frames.count(s.buffer[:n])
+	if p.owed += frames; p.consumer {
+		return nil
+	}
+	for _, consumer := range s.consumers {
+		consumer.undelivered += frames
+		if err := s.flush(consumer); err != nil && !hungUp(err) {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -96,7 +118,11 @@ func (s *Server) answer(p *peer) (blocked bool, err error) {
 		case len(p.tail) > 0:
 			n, err = p.socket.Write(p.tail, false)
 			p.tail = p.tail[n:]
-		case p.owed > 0:
+		case p.owed > 0 && p.undelivered > 0:
+			count := min(p.undelivered, len(s.spec.Deliveries))
+			p.head, p.owed, p.undelivered = s.spec.Deliveries[count-1], p.owed-1, p.undelivered-count
+			continue
+		case p.owed > 0 && !p.consumer:
 			s.beginAnswers(p)
 			continue
 		default:

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +24,7 @@ const (
 	readBytes = 256 << 10
 	// answersPerWrite is more than any workload keeps in flight; a deeper pipeline takes several writes.
 	answersPerWrite = 64
+	cancelCheck     = 50 * time.Millisecond
 )
 
 // Spec says which bytes to move.
@@ -34,6 +37,9 @@ type Spec struct {
 	Source     string
 	RangeBytes int
 	Tail       []byte
+	// Deliveries, if set, make a consumer of each connection that starts with a Fetch. Its requests wait for those of
+	// other connections, and Deliveries[n-1] is the answer that stands for n of them.
+	Deliveries [][]byte
 }
 
 // Server listens on a free loopback port.
@@ -48,6 +54,8 @@ type Server struct {
 	source         *os.File
 	sourceBytes    int64
 	nextRangeBytes int64
+
+	consumers []*peer
 }
 
 // Listen opens the port and the source file. The caller must Close the server.
@@ -114,7 +122,7 @@ func (s *Server) Addr() (string, error) {
 // Serve answers requests until ctx ends, or until something other than a client fails.
 func (s *Server) Serve(ctx context.Context) error {
 	for ctx.Err() == nil {
-		events, err := s.poller.Wait()
+		events, err := s.poller.Wait(cancelCheck)
 		if err != nil {
 			return err
 		}
@@ -136,6 +144,7 @@ func (s *Server) handle(fd int32) error {
 	if hungUp(err) {
 		p.close()
 		delete(s.peers, fd)
+		s.consumers = slices.DeleteFunc(s.consumers, func(other *peer) bool { return other == p })
 		return nil
 	}
 	return err

@@ -32,6 +32,18 @@ func WriteBack(dir string) (time.Duration, error) {
 	return total, err
 }
 
+// Evict drops the clean pages of every file under dir from the page cache, unless they are mapped.
+func Evict(dir string) error {
+	return eachFile(dir, func(path string, _ fs.DirEntry) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
+	})
+}
+
 // TreeBytes sums the sizes of the files under dir.
 func TreeBytes(dir string) (int64, error) {
 	var total int64

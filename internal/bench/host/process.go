@@ -33,13 +33,8 @@ func readClock(id int32) (time.Duration, error) {
 // ThreadCPUTime sums the CPU time of the living threads of a process whose names contain part.
 func ThreadCPUTime(pid int, part string) (time.Duration, error) {
 	var total time.Duration
-	err := eachThread(pid, func(tid int) error {
-		dir := fmt.Sprintf("/proc/%d/task/%d/", pid, tid)
-		name, err := os.ReadFile(dir + "comm")
-		if err != nil || !strings.Contains(string(name), part) {
-			return err
-		}
-		stat, err := os.ReadFile(dir + "schedstat")
+	err := eachThreadNamed(pid, part, func(tid int) error {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/schedstat", pid, tid))
 		if err != nil {
 			return err
 		}
@@ -54,6 +49,20 @@ func ThreadCPUTime(pid int, part string) (time.Duration, error) {
 // ResidentBytes returns the resident set of a process: its anonymous memory and the file pages it has mapped.
 func ResidentBytes(pid int) (int64, error) {
 	return bytesField(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Rss")
+}
+
+// AnonymousBytes returns the part of a process's resident set that no file backs.
+func AnonymousBytes(pid int) (int64, error) {
+	return bytesField(fmt.Sprintf("/proc/%d/status", pid), "RssAnon")
+}
+
+// DiskReadBytes returns how much a process has had read from storage, as opposed to the page cache.
+func DiskReadBytes(pid int) (int64, error) {
+	text, err := field(fmt.Sprintf("/proc/%d/io", pid), "read_bytes")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(text, 10, 64)
 }
 
 // UsableCPUs lists the CPUs that this process may run on.
@@ -81,6 +90,23 @@ func PinSelf(cpu int) error {
 		return fmt.Errorf("pin to CPU %d: %w", cpu, err)
 	}
 	return nil
+}
+
+// PinThreads moves the threads of a process whose names contain part to one CPU.
+func PinThreads(pid int, part string, cpu int) error {
+	var set unix.CPUSet
+	set.Set(cpu)
+	return eachThreadNamed(pid, part, func(tid int) error { return unix.SchedSetaffinity(tid, &set) })
+}
+
+func eachThreadNamed(pid int, part string, visit func(tid int) error) error {
+	return eachThread(pid, func(tid int) error {
+		name, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/comm", pid, tid))
+		if err != nil || !strings.Contains(string(name), part) {
+			return err
+		}
+		return visit(tid)
+	})
 }
 
 func eachThread(pid int, visit func(tid int) error) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -22,9 +23,29 @@ import (
 )
 
 var (
-	tiny  = Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 1, InFlight: 1}
-	mixed = Traffic{RecordBytes: 1024, RecordsPerBatch: 15, Connections: 3, InFlight: 5}
+	tiny  = shape(100, 1, 1, 1)
+	mixed = shape(1024, 15, 3, 5)
 )
+
+// aimed lays a workload out on a canned server. With checked, it then takes that for a broker.
+func aimed(t *testing.T, traffic Traffic, at Endpoint, checked bool) *Workload {
+	t.Helper()
+	w := New("t", traffic)
+	if err := w.Use(t.Context(), at); err != nil {
+		t.Fatal(err)
+	}
+	if checked {
+		w.at.Canned, w.dialect = false, unshaken{newestKafka(w)}
+	}
+	return w
+}
+
+// unshaken connects without a first request.
+type unshaken struct{ *kafkaDialect }
+
+func (unshaken) connect(ctx context.Context, addr string, _ []int32) (net.Conn, error) {
+	return converse(ctx, addr, func(net.Conn) error { return nil })
+}
 
 func serve(t *testing.T, spec bare.Spec) Endpoint {
 	t.Helper()
@@ -77,7 +98,7 @@ func storedRecords(t *testing.T, dir string, partitions int) (records []int64, s
 		sizeBytes += int64(len(stream))
 		for len(stream) > 0 {
 			size := lengthBytes + int(binary.BigEndian.Uint32(stream))
-			req := kmsg.ProduceRequest{Version: produceVersion}
+			req := kmsg.ProduceRequest{Version: 12}
 			if err := req.ReadFrom(stream[headerBytes:size]); err != nil || req.Acks != -1 {
 				t.Fatalf("a stored request has acks %d and error %v", req.Acks, err)
 			}
@@ -99,19 +120,22 @@ func TestProduceCountsWhatTheServerGot(t *testing.T) {
 	}{
 		"one in flight":          {tiny, 2000},
 		"pipelined":              {mixed, 1 << 20},
-		"sent singly":            {Traffic{RecordBytes: 100, RecordsPerBatch: 1, Connections: 4, InFlight: 5, SendSingly: true}, 20_000},
-		"deeper than one write":  {Traffic{RecordBytes: 10, RecordsPerBatch: 1, Connections: 1, InFlight: 300}, 10_000},
-		"larger than the socket": {Traffic{RecordBytes: 1024, RecordsPerBatch: 967, Connections: 1, InFlight: 8}, 4 << 20},
+		"sent singly":            {Singly.Traffic, 20_000},
+		"deeper than one write":  {shape(10, 1, 1, 300), 10_000},
+		"larger than the socket": {shape(1024, 967, 1, 8), 4 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, dir := New("t", test.traffic), t.TempDir()
-			got, err := w.Produce(t.Context(), serve(t, bare.Spec{Answer: w.CannedProduce(), StoreDir: dir}), Limit{Bytes: test.limitBytes})
+			dir := t.TempDir()
+			w := aimed(t, test.traffic, serve(t, bare.Spec{Answer: New("t", tiny).CannedProduce(), StoreDir: dir}), false)
+			got, err := w.Produce(t.Context(), Run{Bytes: test.limitBytes})
 			if err != nil {
 				t.Fatal(err)
 			}
-			records, sizeBytes := storedRecords(t, dir, w.Partitions())
-			if !slices.Equal(got.Partitions, records) || got.RequestBytes != sizeBytes {
-				t.Errorf("counted %v records in %d bytes; the server got %v in %d", got.Partitions, got.RequestBytes, records, sizeBytes)
+			records, sizeBytes := storedRecords(t, dir, test.traffic.Partitions)
+			for index, stored := range records {
+				if counted := w.endOffset(int32(index)); counted != stored || got.RequestBytes != sizeBytes {
+					t.Errorf("partition %d: counted %d records, in %d bytes; the server got %d, in %d", index, counted, got.RequestBytes, stored, sizeBytes)
+				}
 			}
 			batchBytes := int64(test.traffic.RecordBytes * test.traffic.RecordsPerBatch)
 			if window := int64(test.traffic.Connections*test.traffic.InFlight) * batchBytes; got.Bytes < test.limitBytes || got.Bytes >= test.limitBytes+window {
@@ -125,131 +149,154 @@ func TestProduceCountsWhatTheServerGot(t *testing.T) {
 }
 
 func TestRunsEnd(t *testing.T) {
-	w := New("t", mixed)
 	const duration = 10 * time.Millisecond
-	got, err := w.Produce(t.Context(), serve(t, bare.Spec{Answer: w.CannedProduce()}), Limit{Duration: duration})
-	if err != nil || got.Elapsed < duration {
+	answering := serve(t, bare.Spec{Answer: New("t", tiny).CannedProduce()})
+	if got, err := aimed(t, mixed, answering, false).Produce(t.Context(), Run{Duration: duration}); err != nil || got.Elapsed < duration {
 		t.Errorf("a run of %v ended after %v with error %v", duration, got.Elapsed, err)
+	}
+	absurd := tiny.with(func(t *Traffic) { t.Rate = 1e10 })
+	if got, err := aimed(t, absurd, answering, false).Produce(t.Context(), Run{Duration: 10 * duration}); err != nil || !got.GaveUp {
+		t.Errorf("a run at a rate beyond reach ended with %+v and %v", got, err)
 	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), duration)
 	defer cancel()
-	silent := serve(t, bare.Spec{})
-	if _, err := w.Produce(ctx, silent, Limit{}); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := aimed(t, mixed, serve(t, bare.Spec{}), false).Produce(ctx, Run{}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a run against a silent server ended with %v", err)
 	}
 }
 
 func TestProduceChecksEveryAnswer(t *testing.T) {
-	w := New("t", tiny)
+	d := newestKafka(New("t", tiny))
 	edited := func(edit func(*kmsg.ProduceResponseTopicPartition)) []byte {
-		resp := kmsg.ProduceResponse{Version: produceVersion}
-		if err := decodeAnswer(w.CannedProduce(), 0, &resp); err != nil {
+		var resp kmsg.ProduceResponse
+		if err := d.decodeAnswer(d.CannedProduce(), &resp); err != nil {
 			t.Fatal(err)
 		}
 		edit(&resp.Topics[0].Partitions[0])
-		return answerFrame(&resp)
+		return d.answerFrame(&resp)
 	}
-	misnumbered := w.CannedProduce()
+	misnumbered := d.CannedProduce()
 	misnumbered[lengthBytes+3] = 9
 	for want, answer := range map[string][]byte{
 		"CORRUPT_MESSAGE":       edited(func(p *kmsg.ProduceResponseTopicPartition) { p.ErrorCode = int16(errcode.CorruptMessage) }),
-		"partitions asked for":  w.produceAnswer(1, 0),
-		"at offset 0, not 1":    w.CannedProduce(),
+		"partitions asked for":  d.produceAnswer(1, 0),
+		"at offset 7, not 0":    d.produceAnswer(0, 7),
 		"correlation id 9":      misnumbered,
 		"is this a Kafka port?": []byte("HTTP/1.1 400 Bad Request\r\n"),
-		"to no request":         bytes.Repeat(w.CannedProduce(), 2),
 	} {
-		to := serve(t, bare.Spec{Answer: answer})
-		_, err := w.Produce(t.Context(), Endpoint{Addr: to.Addr}, Limit{Bytes: 1000})
+		_, err := aimed(t, tiny, serve(t, bare.Spec{Answer: answer}), true).Produce(t.Context(), Run{Bytes: 1000})
 		wantError(t, err, want)
 	}
+	_, err := aimed(t, tiny, serve(t, bare.Spec{Answer: bytes.Repeat(d.CannedProduce(), 2)}), false).Produce(t.Context(), Run{Bytes: 1000})
+	wantError(t, err, "to no request")
 
 	harmless := edited(func(p *kmsg.ProduceResponseTopicPartition) { p.LogStartOffset = 5 })
-	if _, err := w.Produce(t.Context(), serve(t, bare.Spec{Answer: harmless}), Limit{Bytes: 1000}); err != nil {
+	if _, err := aimed(t, tiny, serve(t, bare.Spec{Answer: harmless}), false).Produce(t.Context(), Run{Bytes: 1000}); err != nil {
 		t.Errorf("a moved log start failed the run: %v", err)
 	}
 }
 
-func TestFetchReadsToTheEndOnceOrRepeatedly(t *testing.T) {
-	w := New("t", mixed)
-	head, records, tail := w.CannedFetch()
-	from := serveRecords(t, head, records, tail)
-	perAnswer := int64(len(records) / len(w.cycles[0][0]) * mixed.RecordsPerBatch)
-	ends := []int64{3 * perAnswer, 0, perAnswer}
-
-	once, err := w.Fetch(t.Context(), from, ends, Limit{})
-	if err != nil || !slices.Equal(once.Partitions, ends) {
-		t.Fatalf("read %v of %v records with error %v", once.Partitions, ends, err)
+func TestFetchChecksEveryBatch(t *testing.T) {
+	w := aimed(t, shape(1024, 15, 1, 5), Endpoint{Canned: true}, true)
+	w.writers[0].sent = 3
+	stamped := func(slot int, offset int64) []byte {
+		b := slices.Clone(w.cycles[0][slot])
+		b.Stamp(offset, 0)
+		return b
 	}
-	if again, err := w.Fetch(t.Context(), from, ends, Limit{Bytes: 3 * once.Bytes}); err != nil || again.Bytes < 3*once.Bytes {
-		t.Errorf("read %d of %d bytes with error %v", again.Bytes, 3*once.Bytes, err)
+	flipped := stamped(1, 15)
+	flipped[len(flipped)-2] ^= 1
+	for want, partition := range map[string]kmsg.FetchResponseTopicPartition{
+		"": {RecordBatches: slices.Concat(stamped(0, 0), stamped(1, 15), stamped(2, 30), stamped(3, 45)[:100])},
+		"offset 15: the batch starts at offset 30":  {RecordBatches: slices.Concat(stamped(0, 0), stamped(2, 30))},
+		"offset 15: the batch differs":              {RecordBatches: slices.Concat(stamped(0, 0), flipped)},
+		"offset 30: the batch differs":              {RecordBatches: slices.Concat(stamped(0, 0), stamped(1, 15), stamped(1, 30))},
+		"offset 0: the batch claims to be 12 bytes": {RecordBatches: make([]byte, 100)},
+		"OFFSET_OUT_OF_RANGE":                       {ErrorCode: int16(errcode.OffsetOutOfRange)},
+		"partitions asked for":                      {Partition: 4},
+	} {
+		answer := newestKafka(w).answerFrame(&kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{Partitions: []kmsg.FetchResponseTopicPartition{partition}}}})
+		w.writers[0].addr = serve(t, bare.Spec{Answer: answer}).Addr
+		if got, err := w.Fetch(t.Context(), Run{}); want != "" {
+			wantError(t, err, want)
+		} else if err != nil || got.Records != 45 {
+			t.Errorf("read %d of 45 records, with error %v", got.Records, err)
+		}
 	}
 }
 
-func TestFetchChecksEveryBatch(t *testing.T) {
+func TestFetchRepeatsUntilItsBound(t *testing.T) {
 	w := New("t", mixed)
-	head, records, tail := w.CannedFetch()
-	ends := []int64{1}
-
-	unstamped := serveRecords(t, head, records, tail)
-	_, err := w.Fetch(t.Context(), Endpoint{Addr: unstamped.Addr}, ends, Limit{})
-	wantError(t, err, "offset 15: the batch starts at offset 0")
-
-	records[len(records)-2] ^= 1
-	_, err = w.Fetch(t.Context(), serveRecords(t, head, records, tail), ends, Limit{})
-	wantError(t, err, "differs from the one produced")
-
-	for want, code := range map[string]errcode.Code{"no whole batch": errcode.None, "OFFSET_OUT_OF_RANGE": errcode.OffsetOutOfRange} {
-		answer := answerFrame(&kmsg.FetchResponse{Version: fetchVersion, Topics: []kmsg.FetchResponseTopic{{
-			Partitions: []kmsg.FetchResponseTopicPartition{{ErrorCode: int16(code), RecordBatches: records[:100]}},
-		}}})
-		_, err = w.Fetch(t.Context(), serve(t, bare.Spec{Answer: answer}), ends, Limit{})
-		wantError(t, err, want)
+	head, records, tail := w.CannedFetch(0)
+	if err := w.Use(t.Context(), serveRecords(t, head, records, tail)); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := w.Fetch(t.Context(), Run{Bytes: 10 << 20}); err != nil || got.Bytes < 10<<20 {
+		t.Errorf("read %d bytes with error %v", got.Bytes, err)
 	}
 }
 
 func TestVerifyNoticesLostRecords(t *testing.T) {
-	answer := answerFrame(&kmsg.ListOffsetsResponse{Version: 6, Topics: []kmsg.ListOffsetsResponseTopic{{
+	answer := newestKafka(New("t", tiny)).answerFrame(&kmsg.ListOffsetsResponse{Topics: []kmsg.ListOffsetsResponseTopic{{
 		Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 9}},
 	}}})
-	err := New("t", tiny).Verify(t.Context(), serve(t, bare.Spec{Answer: answer}), Result{Partitions: []int64{10}})
-	wantError(t, err, "end at offsets [9], but [10] records were acknowledged")
+	w := aimed(t, tiny, serve(t, bare.Spec{Answer: answer}), true)
+	w.writers[0].sent = 10
+	wantError(t, w.Verify(t.Context()), "partition 0 ends at offset 9, but what was written to it ends at 10")
 }
 
 func TestFixedRateCountsFromWhenARequestWasDue(t *testing.T) {
-	const interval, stall = time.Millisecond, 100 * time.Millisecond
-	traffic := tiny
-	traffic.Interval = interval
-	w := New("t", traffic)
+	const requests, stall = 50, 200 * time.Millisecond
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer listener.Close()
+	w := aimed(t, tiny.with(func(t *Traffic) { t.Rate = 1000 }), Endpoint{Addr: listener.Addr().String(), Canned: true}, false)
+	request := newestKafka(w).produceFrame(0, w.cycles[0][0])
 	go func() {
 		conn, err := listener.Accept()
 		if err != nil {
 			return
 		}
 		defer conn.Close()
-		time.Sleep(stall) // the fault's length, not a wait
-		request := make([]byte, w.newProducer(0, true).frameBytes)
-		for err == nil {
+		for pause := stall; err == nil; pause = 0 {
 			if _, err = io.ReadFull(conn, request); err == nil {
+				time.Sleep(pause) // the fault's length, not a wait
 				_, err = conn.Write(w.CannedProduce())
 			}
 		}
 	}()
-	result, err := w.Produce(t.Context(), Endpoint{Addr: listener.Addr().String(), Canned: true}, Limit{Duration: stall / 2})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if most := int64(result.Elapsed / interval); result.Records > most || result.Records < 2 {
-		t.Errorf("%d requests were sent in %v", result.Records, result.Elapsed)
+	result, err := w.Produce(t.Context(), Run{Duration: requests * time.Millisecond})
+	if err != nil || result.Records != requests {
+		t.Fatalf("%d of %d requests were sent, with error %v", result.Records, requests, err)
 	}
 	// Only the first request was on the wire during the stall, but all that came due waited for it.
-	if median := time.Duration(result.Latency.ValueAtPercentile(50)); median < time.Duration(result.Records/4)*interval {
-		t.Errorf("the median of %d requests is %v, which hides the stall", result.Records, median)
+	if least := time.Duration(result.Latency.Min()); least < stall-requests*time.Millisecond {
+		t.Errorf("a request took only %v, which hides the stall", least)
+	}
+}
+
+func TestConnectionsGetPartitionsOfOneLeaderEvenly(t *testing.T) {
+	for _, test := range []struct {
+		leaders     string
+		connections int
+		want        string
+	}{
+		{"aaaaa", 2, "a[0 2 4] a[1 3]"},
+		{"abcabc", 1, "a[0 3] b[1 4] c[2 5]"},
+		{"abaaa", 3, "a[0 3] b[1] a[2 4]"},
+		{"ab", 5, "a[0] b[1] a[0] b[1] a[0]"},
+	} {
+		w := New("t", shape(1, 1, test.connections, 1))
+		w.layOut(strings.Split(test.leaders, ""))
+		var got []string
+		for _, writer := range w.writers {
+			got = append(got, fmt.Sprint(writer.addr, writer.partitions))
+		}
+		if strings.Join(got, " ") != test.want {
+			t.Errorf("%+v: got %v", test, got)
+		}
 	}
 }

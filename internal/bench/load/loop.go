@@ -3,93 +3,73 @@ package load
 import (
 	"context"
 	"fmt"
-	"net"
+	"runtime"
+	"sync/atomic"
 	"time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/penstock-broker/penstock/internal/bench/rawio"
 )
 
-// stallTimeout is how long a server may answer nothing before the run fails.
-const stallTimeout = time.Minute
+const (
+	// reviewInterval is how often a loop looks at what no event tells it of.
+	reviewInterval   = 10 * time.Millisecond
+	progressInterval = 250 * time.Millisecond
+	// besideReadBytes is the most that one read takes for a reader that runs beside, so that it holds up little.
+	besideReadBytes = 32 << 10
+	// overdueTime, beyond as long again as the schedule, is when a server is known not to take the rate.
+	overdueTime = 2 * time.Second
+)
 
 // A script is one connection's side of a conversation.
 type script interface {
-	// requests returns the frames of the next count requests, at most room. A count of 0 means it has no more.
-	requests(room int) (frames []byte, count int)
-	// check judges the answer to the oldest unanswered request and returns how many records it accounts for.
-	check(answer []byte) (records int64, err error)
+	// output returns the frames to send next, if any. They last until the next call.
+	output() []byte
+	input(frame []byte, now time.Duration) error
+	finished() bool
 }
 
 type connection struct {
-	id       int
-	socket   rawio.Socket
-	script   script
-	unsent   []byte
-	blocked  bool            // watched for room to write
-	sentAt   []time.Duration // a ring with a slot for each request in flight
-	sent     int
-	answered int
-	inbox    []byte // the start of the next answer; grows to hold the largest
+	id      int
+	socket  rawio.Socket
+	script  script
+	dialect dialect
+	beside  bool
+	ended   bool
+	unsent  []byte
+	blocked bool   // watched for room to write
+	inbox   []byte // the start of the next answer; grows to hold the largest
 }
 
-// pace says when a connection may send: whenever it has fewer than inFlight requests unanswered and, with an interval,
-// only what is due.
-type pace struct {
-	inFlight int
-	interval time.Duration
-}
-
-// loop is one run.
+// loop is one thread's part of a run.
 type loop struct {
-	pace
-	timer       *rawio.Timer // with an interval; its id follows those of the connections
-	due         int          // how many requests have come due, on all connections
+	*session
+	index       int
 	poller      *rawio.Poller
-	connections []*connection
-	limit       Limit
-	recordBytes int64
-	start       time.Time
-	unanswered  int
+	connections []*connection // the producers come first
+	unfinished  int
+	released    int64 // how many of the run's requests have come due
+	gaveUp      bool
 	result      Result
+	records     atomic.Int64 // for Progress
+	shownAt     time.Duration
 }
 
-// drive runs one script on each of as many new connections.
-func (w *Workload) drive(ctx context.Context, to Endpoint, scripts []script, p pace, limit Limit) (Result, error) {
+func newLoop(s *session, index int) (*loop, error) {
 	poller, err := rawio.NewPoller()
-	if err != nil {
-		return Result{}, err
-	}
-	l := &loop{pace: p, poller: poller, limit: limit, recordBytes: int64(w.traffic.RecordBytes), result: Result{
-		Latency:    hdrhistogram.New(1, int64(time.Hour), 3),
-		Partitions: make([]int64, len(scripts)),
-	}}
-	defer l.close()
-	for partition, s := range scripts {
-		if err := l.connect(ctx, to.leaderOf(partition), s); err != nil {
-			return Result{}, err
-		}
-	}
-	err = l.run(ctx)
-	return l.result, err
+	return &loop{session: s, index: index, poller: poller, result: NewResult()}, err
 }
 
-func (l *loop) connect(ctx context.Context, addr string, s script) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+func (l *loop) connect(ctx context.Context, of *Workload, addr string, partitions []int32, s script) error {
+	socket, err := of.open(ctx, addr, partitions)
 	if err != nil {
 		return err
 	}
-	socket, err := rawio.Detach(conn)
-	if err != nil {
-		return err
+	c := &connection{id: len(l.connections), socket: socket, script: s, dialect: of.dialect, beside: of != l.Workload, inbox: make([]byte, 0, 16<<10)}
+	if l.connections = append(l.connections, c); !c.beside {
+		l.unfinished++
 	}
-	c := &connection{
-		id: len(l.connections), socket: socket, script: s,
-		sentAt: make([]time.Duration, l.inFlight), inbox: make([]byte, 0, 4<<10),
-	}
-	l.connections = append(l.connections, c)
 	return l.poller.Add(socket, c.id)
 }
 
@@ -97,43 +77,59 @@ func (l *loop) close() {
 	for _, c := range l.connections {
 		_ = c.socket.Close()
 	}
-	if l.timer != nil {
-		_ = l.timer.Close()
-	}
 	_ = l.poller.Close()
 }
 
 func (l *loop) run(ctx context.Context) error {
-	l.start = time.Now()
-	if l.interval > 0 {
-		var err error
-		if l.timer, err = l.poller.AddTimer(l.interval, len(l.connections)); err != nil {
+	// The thread ends with the goroutine, and its timers may not be put off to suit others.
+	runtime.LockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
+	began, spentBefore := time.Now(), threadTime()
+	defer func() { l.result.GeneratorBusy = min(1, float64(threadTime()-spentBefore)/float64(time.Since(began))) }()
+
+	for reviewAt := time.Since(l.start); ; {
+		now := time.Since(l.start)
+		err := l.release(now)
+		if err == nil && now >= reviewAt {
+			reviewAt, err = now+reviewInterval, l.review(ctx, now)
+		}
+		if err != nil || l.unfinished == 0 {
 			return err
 		}
-	}
-	for _, c := range l.connections {
-		if err := l.serve(c, unix.EPOLLOUT); err != nil {
-			return err
+		wakeAt := reviewAt
+		if l.schedule != nil && l.released < l.schedule.requests && !l.gaveUp {
+			wakeAt = min(wakeAt, l.schedule.timeOf(l.released))
 		}
-	}
-	for l.unanswered > 0 || l.timer != nil && !l.limitReached() {
-		if err := ctx.Err(); err != nil {
-			return err
+		events, err := l.poller.Wait(wakeAt - time.Since(l.start))
+		for i := 0; err == nil && i < len(events); i++ {
+			err = l.serve(l.connections[events[i].Fd], events[i].Events)
 		}
-		events, err := l.poller.Wait()
 		if err != nil {
 			return err
 		}
-		if (len(events) == 0 || l.timer != nil) && time.Since(l.start)-l.result.Elapsed > stallTimeout {
-			return fmt.Errorf("no answer to %d requests for %v", l.unanswered, stallTimeout)
-		}
-		for _, event := range events {
-			if int(event.Fd) == len(l.connections) {
-				err = l.tick()
-			} else {
-				err = l.serve(l.connections[event.Fd], event.Events)
-			}
-			if err != nil {
+	}
+}
+
+func threadTime() time.Duration {
+	var spent unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &spent) // every kernel has this clock
+	return time.Duration(spent.Nano())
+}
+
+// release sends the requests that have come due.
+func (l *loop) release(now time.Duration) error {
+	s := l.schedule
+	if s == nil || now < 0 || l.released == s.requests || s.timeOf(l.released) > now {
+		return nil
+	}
+	first := l.released
+	record(l.result.Lateness, now-s.timeOf(first))
+	if l.released = s.requests; s.intervalNanos > 0 {
+		l.released = min(max(int64(float64(now)/s.intervalNanos), first)+1, s.requests)
+	}
+	for n := first; n < min(l.released, first+s.writers); n++ {
+		if writer := int(n % s.writers); writer%len(l.loops) == l.index {
+			if err := l.serve(l.connections[writer/len(l.loops)], unix.EPOLLOUT); err != nil {
 				return err
 			}
 		}
@@ -141,123 +137,125 @@ func (l *loop) run(ctx context.Context) error {
 	return nil
 }
 
-func (l *loop) tick() error {
-	beats, err := l.timer.Beats()
-	for ; beats > 0 && err == nil && !l.limitReached(); beats-- {
-		c := l.connections[l.due%len(l.connections)]
-		l.due++
-		err = l.serve(c, unix.EPOLLOUT)
+func (l *loop) review(ctx context.Context, now time.Duration) error {
+	if now-l.result.Elapsed > stallTimeout+l.scheduleGap() {
+		return fmt.Errorf("nothing has been acknowledged or read for %v", stallTimeout)
 	}
-	return err
+	if s := l.schedule; s != nil && s.intervalNanos > 0 && l.writing.Load() > 0 && now > 2*s.timeOf(s.requests)+overdueTime {
+		l.gaveUp, l.result.GaveUp = true, true
+	}
+	l.records.Store(l.result.Records)
+	if l.Progress != nil && l.index == 0 && now-l.shownAt >= progressInterval {
+		var records int64
+		for _, each := range l.loops {
+			records += each.records.Load()
+		}
+		l.shownAt = now
+		l.Progress(now, records)
+	}
+	for _, c := range l.connections {
+		if err := l.serve(c, 0); err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
 }
 
-func (l *loop) serve(c *connection, events uint32) error {
-	var err error
+// scheduleGap is how long a loop may rightly have nothing to do.
+func (l *loop) scheduleGap() time.Duration {
+	if l.schedule == nil {
+		return 0
+	}
+	return l.schedule.timeOf(l.schedule.writers)
+}
+
+func (l *loop) limitReached() bool {
+	return l.Duration > 0 && l.result.Elapsed >= l.Duration || l.Bytes > 0 && l.result.Bytes*int64(len(l.loops)) >= l.Bytes
+}
+
+// count adds batches to the result.
+func (l *loop) count(batches int64, now time.Duration) {
+	l.result.Elapsed = now
+	l.result.Records += batches * int64(l.traffic.RecordsPerBatch)
+	l.result.Bytes += batches * l.traffic.batchValueBytes()
+}
+
+func (l *loop) serve(c *connection, events uint32) (err error) {
 	if events&^unix.EPOLLOUT != 0 {
 		err = l.receive(c)
 	}
-	if err == nil {
+	if err == nil && !c.ended && (!c.blocked || events != 0) {
 		err = l.send(c)
 	}
 	if err != nil {
-		return fmt.Errorf("connection %d, after %d answers: %w", c.id, c.answered, err)
+		return fmt.Errorf("connection %d: %w", c.id*len(l.loops)+l.index+1, err)
+	}
+	if !c.ended && !c.beside && len(c.unsent) == 0 && c.script.finished() {
+		c.ended = true
+		l.unfinished--
+		return l.watch(c, false)
 	}
 	return nil
 }
 
-// send writes until the window or the socket is full.
+// send writes until the script has no more or the socket is full. A script that needs no answers never runs out, so
+// it stops after a window's worth and waits for the socket, as if that were full.
 func (l *loop) send(c *connection) error {
-	for len(c.unsent) > 0 || l.refill(c) {
+	for range l.traffic.InFlight + 1 {
+		if len(c.unsent) == 0 {
+			if c.unsent = c.script.output(); len(c.unsent) == 0 {
+				return l.watch(c, false)
+			}
+		}
 		n, err := c.socket.Write(c.unsent, false)
 		if err != nil {
 			return fmt.Errorf("write: %w", err)
 		}
-		l.result.RequestBytes += int64(n)
+		if _, produces := c.script.(*producer); produces {
+			l.result.RequestBytes += int64(n)
+		}
 		if c.unsent = c.unsent[n:]; len(c.unsent) > 0 {
 			break
 		}
 	}
-	blocked := len(c.unsent) > 0
-	if blocked == c.blocked {
+	return l.watch(c, true)
+}
+
+func (l *loop) watch(c *connection, forRoom bool) error {
+	if forRoom == c.blocked {
 		return nil
 	}
-	c.blocked = blocked
-	if blocked {
+	if c.blocked = forRoom; forRoom {
 		return l.poller.Watch(c.socket, c.id, unix.EPOLLIN|unix.EPOLLOUT)
 	}
 	return l.poller.Watch(c.socket, c.id, unix.EPOLLIN)
 }
 
-func (l *loop) refill(c *connection) bool {
-	room := len(c.sentAt) - (c.sent - c.answered)
-	next := c.sent*len(l.connections) + c.id // its number among all requests, with an interval
-	// A request that is due is sent even after the limit: to drop the late ones would flatter the server.
-	if room == 0 || l.timer == nil && l.limitReached() || l.timer != nil && next >= l.due {
-		return false
-	}
-	if l.timer != nil {
-		room = 1
-	}
-	frames, count := c.script.requests(room)
-	since := time.Since(l.start)
-	if l.timer != nil {
-		since = time.Duration(next+1) * l.interval
-	}
-	for range count {
-		c.sentAt[c.sent%len(c.sentAt)] = since
-		c.sent++
-	}
-	c.unsent = frames
-	l.unanswered += count
-	return count > 0
-}
-
-func (l *loop) limitReached() bool {
-	return l.limit.Duration > 0 && l.result.Elapsed >= l.limit.Duration ||
-		l.limit.Bytes > 0 && l.result.Bytes >= l.limit.Bytes
-}
-
 func (l *loop) receive(c *connection) error {
-	n, err := c.socket.Read(c.inbox[len(c.inbox):cap(c.inbox)])
+	room := c.inbox[len(c.inbox):cap(c.inbox)]
+	if c.beside {
+		room = room[:min(len(room), besideReadBytes)]
+	}
+	n, err := c.socket.Read(room)
 	if err != nil {
 		return fmt.Errorf("read: %w", err)
 	}
-	now := time.Since(l.start)
-	rest := c.inbox[:len(c.inbox)+n]
-	for len(rest) >= lengthBytes {
-		size, err := answerSize(rest)
+	now, rest := time.Since(l.start), c.inbox[:len(c.inbox)+n]
+	for {
+		size, err := c.dialect.frameSize(rest)
 		if err != nil {
 			return err
 		}
-		if size > len(rest) {
+		if size == 0 || size > len(rest) {
 			if size > cap(c.inbox) {
 				c.inbox = make([]byte, 0, 2*size)
 			}
-			break
+			c.inbox = append(c.inbox[:0], rest...) // moves nothing when rest is already in place
+			return nil
 		}
-		if err := l.account(c, rest[:size], now); err != nil {
+		if err := c.script.input(rest[:size], now); err != nil {
 			return err
 		}
 		rest = rest[size:]
 	}
-	c.inbox = append(c.inbox[:0], rest...) // moves nothing when rest is already in place
-	return nil
-}
-
-func (l *loop) account(c *connection, answer []byte, now time.Duration) error {
-	if c.answered == c.sent {
-		return fmt.Errorf("an answer of %d bytes to no request", len(answer))
-	}
-	records, err := c.script.check(answer)
-	if err != nil {
-		return err
-	}
-	latency := now - c.sentAt[c.answered%len(c.sentAt)]
-	c.answered++
-	l.unanswered--
-	l.result.Elapsed = now
-	l.result.Records += records
-	l.result.Bytes += records * l.recordBytes
-	l.result.Partitions[c.id] += records
-	return l.result.Latency.RecordValue(int64(latency))
 }

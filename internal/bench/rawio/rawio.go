@@ -9,22 +9,23 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// Socket is a non-blocking TCP socket. Its reads and writes return 0 and no error when they would block.
+// Socket is a non-blocking socket. Its reads and writes return 0 and no error when they would block.
 type Socket int
 
 // Detach takes a connection out of the runtime's poller and closes the original.
 func Detach(conn net.Conn) (Socket, error) {
 	defer conn.Close()
-	tcp, ok := conn.(*net.TCPConn)
+	socket, ok := conn.(syscall.Conn)
 	if !ok {
-		return -1, fmt.Errorf("%s is not a TCP connection", conn.RemoteAddr())
+		return -1, fmt.Errorf("the connection to %s is not a socket", conn.RemoteAddr())
 	}
-	raw, err := tcp.SyscallConn()
+	raw, err := socket.SyscallConn()
 	if err != nil {
 		return -1, err
 	}

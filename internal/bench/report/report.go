@@ -73,7 +73,7 @@ func newFigure(metric Metric, samples map[string][]Sample) Figure {
 			}
 		}
 		if len(values) > 0 {
-			figure.ByContender[contender] = summarize(values)
+			figure.ByContender[contender] = Summarize(values)
 		}
 	}
 	return figure

@@ -23,9 +23,9 @@ func TestSummarize(t *testing.T) {
 		{[]float64{900, 1, 3, 2, 4}, 3, "3.00 (1.00–900)"},
 		{[]float64{40, 10, 20, 30}, 25, "25.0 (10.0–40.0)"},
 	} {
-		got := summarize(slices.Clone(test.runs))
+		got := Summarize(slices.Clone(test.runs))
 		if got.Median != test.median || got.String() != test.text || !slices.Equal(got.Runs, test.runs) {
-			t.Errorf("summarize(%v) = %q with median %v and runs %v", test.runs, got, got.Median, got.Runs)
+			t.Errorf("Summarize(%v) = %q with median %v and runs %v", test.runs, got, got.Median, got.Runs)
 		}
 	}
 }
@@ -51,17 +51,20 @@ func TestTargetsAreJudgedOnMedians(t *testing.T) {
 		measured float64
 		outcome  Outcome
 	}{
-		{Target{rate, "ours", AtLeast, 3, "theirs", false}, 3, Met},
-		{Target{rate, "ours", AtLeast, 3.01, "theirs", false}, 3, Missed},
-		{Target{rate, "ours", AtMost, 3, "theirs", false}, 3, Met},
-		{Target{rate, "ours", AtMost, 2.99, "theirs", false}, 3, Missed},
-		{Target{rate, "ours", AtMost, 30, "", true}, 31, Missed},
-		{Target{rate, "ours", AtLeast, 1, "", true}, 1, Met},
-		{Target{delay, "ours", AtMost, 5, "", false}, 5, Met},
-		{Target{delay, "ours", AtMost, 4, "", false}, 5, Missed},
-		{Target{delay, "ours", AtMost, 100, "theirs", false}, 0, NotMeasured},
-		{Target{rate, "ours", AtLeast, 1, "absent", false}, 0, NotMeasured},
-		{Target{rate, "absent", AtMost, 1, "theirs", false}, 0, NotMeasured},
+		{Target{rate, "ours", AtLeast, 3, "theirs", false, ""}, 3, Met},
+		{Target{rate, "ours", AtLeast, 3.01, "theirs", false, ""}, 3, Missed},
+		{Target{rate, "ours", AtLeast, 4, "theirs", false, "ours"}, 3, AtLimit},
+		{Target{rate, "theirs", AtLeast, 2, "theirs", false, "ours"}, 1, Missed},
+		{Target{rate, "ours", AtMost, 2, "theirs", false, "theirs"}, 3, Missed},
+		{Target{rate, "ours", AtMost, 3, "theirs", false, ""}, 3, Met},
+		{Target{rate, "ours", AtMost, 2.99, "theirs", false, ""}, 3, Missed},
+		{Target{rate, "ours", AtMost, 30, "", true, ""}, 31, Missed},
+		{Target{rate, "ours", AtLeast, 1, "", true, ""}, 1, Met},
+		{Target{delay, "ours", AtMost, 5, "", false, ""}, 5, Met},
+		{Target{delay, "ours", AtMost, 4, "", false, ""}, 5, Missed},
+		{Target{delay, "ours", AtMost, 100, "theirs", false, ""}, 0, NotMeasured},
+		{Target{rate, "ours", AtLeast, 1, "absent", false, ""}, 0, NotMeasured},
+		{Target{rate, "absent", AtMost, 1, "theirs", false, ""}, 0, NotMeasured},
 	} {
 		got := NewRow("row", "Row", nil, []Target{test.target}, samples).Verdicts[0]
 		if got.Measured != test.measured || got.Outcome != test.outcome {
@@ -72,7 +75,7 @@ func TestTargetsAreJudgedOnMedians(t *testing.T) {
 
 func exampleSection() *Section {
 	row := NewRow("copy", "Copy | paste", []Metric{rate, delay},
-		[]Target{{rate, "ours", AtLeast, 4, "theirs", false}, {delay, "ours", AtMost, 10, "", false}}, samples)
+		[]Target{{rate, "ours", AtLeast, 4, "theirs", false, ""}, {delay, "ours", AtMost, 10, "", false, ""}}, samples)
 	row.Notes = []string{"warm"}
 	return &Section{Name: "demo", Facts: []Fact{{"Kernel", "7"}}, Contenders: []string{"ours", "theirs"}, Rows: []Row{row}}
 }

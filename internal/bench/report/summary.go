@@ -14,8 +14,8 @@ type Summary struct {
 	Runs   []float64 `json:"runs"` // in the order measured
 }
 
-// summarize needs at least one run.
-func summarize(runs []float64) Summary {
+// Summarize needs at least one run.
+func Summarize(runs []float64) Summary {
 	sorted := slices.Sorted(slices.Values(runs))
 	n := len(sorted)
 	return Summary{Median: (sorted[(n-1)/2] + sorted[n/2]) / 2, Min: sorted[0], Max: sorted[n-1], Runs: runs}

@@ -20,6 +20,8 @@ type Target struct {
 	Against   string  `json:"against,omitempty"` // empty when Limit is in the metric's unit
 	// EveryRun judges the contender's worst run in place of its median.
 	EveryRun bool `json:"every_run,omitempty"`
+	// OrNear names a contender that shows the machine's limit. Coming within a tenth of it meets the target too.
+	OrNear string `json:"or_near,omitempty"`
 }
 
 // Outcome is how a target fared.
@@ -28,6 +30,7 @@ type Outcome string
 // The outcomes. A target is not measured when a contender that it needs did not run.
 const (
 	Met         Outcome = "met"
+	AtLimit     Outcome = "met: within 10% of the limit"
 	Missed      Outcome = "missed"
 	NotMeasured Outcome = "not measured"
 )
@@ -55,6 +58,9 @@ func (t Target) judge(figure Figure) Verdict {
 	measured /= divisor
 	if t.Bound == AtMost && measured <= t.Limit || t.Bound == AtLeast && measured >= t.Limit {
 		return Verdict{Target: t, Measured: measured, Outcome: Met}
+	}
+	if limit, ok := figure.ByContender[t.OrNear]; ok && (t.Bound == AtMost && own.Median <= 1.1*limit.Median || t.Bound == AtLeast && own.Median >= 0.9*limit.Median) {
+		return Verdict{Target: t, Measured: measured, Outcome: AtLimit}
 	}
 	return Verdict{Target: t, Measured: measured, Outcome: Missed}
 }
