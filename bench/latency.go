@@ -59,7 +59,7 @@ func steadyDelivery() scenario {
 		}
 		return t.perform(ctx, s, func() (load.Result, error) {
 			result, err := w.Produce(ctx, bounds)
-			if b, real := t.contender.(*broker); real && err == nil && result.RequestBytes > 128*mebibyte {
+			if b, real := t.contender.(*broker); real && err == nil && result.Bytes > 100*mebibyte {
 				err = checkRetention(b, t.topic)
 			}
 			return result, err
@@ -104,8 +104,12 @@ func besideColdReader() scenario {
 			return nil, err
 		}
 		bounds.Beside = old
+		stopProfile, err := t.startProfile(ctx, s.pids[0])
+		if err != nil {
+			return nil, err
+		}
 		beside, err := whileCold(b, old, func() (load.Result, error) { return w.Produce(ctx, bounds) })
-		if err := errors.Join(err, s.verify(ctx, beside), b.remove(ctx, old)); err != nil {
+		if err := errors.Join(err, stopProfile(), s.verify(ctx, beside), b.remove(ctx, old)); err != nil {
 			return nil, err
 		}
 		sample := tailRise(newSample(alone, usage{}), newSample(beside, usage{}))

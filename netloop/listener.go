@@ -14,6 +14,8 @@ import (
 const (
 	acceptsPerEvent  = 64
 	acceptRetryDelay = 50 * time.Millisecond
+	rebindDelay      = 2 * time.Millisecond
+	rebindTime       = time.Second
 	// One descriptor in eight, and at least this many, are never given to
 	// clients, so that a flood of connections cannot stop a log from rolling.
 	minSpareDescriptors = 32
@@ -27,8 +29,17 @@ type Listener struct {
 	file os.FileInfo // of a Unix socket
 }
 
-// Listen binds a "tcp" address or a "unix" path.
+// Listen binds a "tcp" address or a "unix" path. It gives one that is in use a second to come free, because the
+// rings of a killed process hold its listeners for a moment after it has gone.
 func Listen(network, address string) (*Listener, error) {
+	for began := time.Now(); ; time.Sleep(rebindDelay) {
+		if l, err := listen(network, address); !errors.Is(err, unix.EADDRINUSE) || time.Since(began) > rebindTime {
+			return l, err
+		}
+	}
+}
+
+func listen(network, address string) (*Listener, error) {
 	if network == "unix" {
 		return listenUnix(address)
 	}

@@ -68,7 +68,7 @@ func removeStaleSocket(path string) error {
 	case errors.Is(err, unix.ECONNREFUSED):
 		return os.Remove(path)
 	case err == nil, errors.Is(err, unix.EAGAIN):
-		return errors.New("another process is listening on it")
+		return fmt.Errorf("%w: another process is listening on it", unix.EADDRINUSE)
 	default:
 		return fmt.Errorf("cannot tell whether the socket is in use: %w", err)
 	}

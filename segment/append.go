@@ -19,6 +19,9 @@ const (
 	mediumBatchBytes = 64 << 10
 )
 
+// expectBytes is how far ahead of a small append the mapping is loaded into the processor's cache.
+const expectBytes = 1 << 10
+
 // tail is what the appender knows about the active segment. It is guarded by Log.appendMu.
 type tail struct {
 	rolling        bool      // the next file is being named after the end offset, which must hold still
@@ -89,6 +92,8 @@ func (f *File) write(b []byte, positionBytes int64, mappable bool) error {
 	var err error
 	if endBytes := positionBytes + int64(len(b)); mappable && f.prefaulted(positionBytes, endBytes) {
 		err = f.data.Access(positionBytes, endBytes, func(mapped []byte) { copy(mapped, b) })
+		// A prefaulted page has left the cache by the time that it is written, and the append would wait for memory.
+		f.data.Expect(positionBytes+expectBytes, min(endBytes, positionBytes+expectBytes)+expectBytes)
 	} else {
 		err = f.data.Write(b, positionBytes)
 	}

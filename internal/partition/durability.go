@@ -23,14 +23,27 @@ type durability struct {
 	syncing        bool // a sync is queued or running
 	syncJob        func()
 
-	checkpointDue bool // the timer is set or the checkpoint is queued
+	checkpointDue bool // the timer is set, or the crowd or the queue has the checkpoint
 	timer         *time.Timer
 }
 
-func (d *durability) stop() {
-	if d.timer != nil {
-		d.timer.Stop()
+// cancelCheckpoint needs mu.
+func (p *Partition) cancelCheckpoint() {
+	if p.durability.timer != nil {
+		p.durability.timer.Stop()
 	}
+	p.setCheckpointDue(false)
+}
+
+// setCheckpointDue needs mu.
+func (p *Partition) setCheckpointDue(due bool) {
+	switch d := &p.durability; {
+	case due && !d.checkpointDue:
+		p.store.crowd.due.Add(1)
+	case !due && d.checkpointDue:
+		p.store.crowd.due.Add(-1)
+	}
+	p.durability.checkpointDue = due
 }
 
 // afterAppend counts an append as durable, or starts the sync that makes it so. The caller holds mu.
@@ -98,8 +111,11 @@ func (p *Partition) scheduleCheckpoint() {
 	if d.checkpointDue || p.Err() != nil {
 		return
 	}
-	d.checkpointDue = true
+	p.setCheckpointDue(true)
 	delay := min(checkpointInterval, max(p.settings.Load().FlushInterval, time.Millisecond))
+	if delay == checkpointInterval && p.store.crowd.takes(p, p.log.Load()) {
+		return
+	}
 	if d.timer == nil {
 		job := p.checkpointInBackground
 		d.timer = time.AfterFunc(delay, func() { p.store.checkpoints.submit(job) })
@@ -130,7 +146,7 @@ func (p *Partition) checkpointInBackground() {
 // caller holds upkeep and files.
 func (p *Partition) checkpoint(log *segment.Log) error {
 	p.mu.Lock()
-	p.durability.checkpointDue = false
+	p.setCheckpointDue(false)
 	mark, snapshot := log.Mark(), p.snapshot()
 	p.mu.Unlock()
 	began := time.Now()

@@ -114,7 +114,7 @@ func (p *Partition) EndOffset() int64 {
 func (p *Partition) fail(code errcode.Code, message string) bool {
 	p.mu.Lock() // so that no append is under way afterwards
 	first := p.failure.CompareAndSwap(nil, &errcode.Error{Code: code, Message: message})
-	p.durability.stop()
+	p.cancelCheckpoint()
 	p.mu.Unlock()
 	p.wakeAll()
 	return first

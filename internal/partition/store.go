@@ -45,6 +45,7 @@ type Store struct {
 	segments      *segment.Store
 
 	syncs, checkpoints, removals *workQueue
+	crowd                        crowd
 	inflation                    *semaphore.Weighted
 	hadFailure                   atomic.Bool
 	producerCount                atomic.Int64
@@ -57,7 +58,7 @@ func NewStore(o StoreOptions) *Store {
 		options: o, dir: o.Dir, logger: o.Logger, limitedLogger: ratelog.Wrap(o.Logger),
 		segments: segment.NewStore(o.Logger),
 		syncs:    newWorkQueue(syncWorkers), checkpoints: newWorkQueue(checkpointWorkers), removals: newWorkQueue(1),
-		inflation: semaphore.NewWeighted(maxInflatedBytes),
+		crowd: crowd{syncAll: o.Dir.FileSystemSync()}, inflation: semaphore.NewWeighted(maxInflatedBytes),
 	}
 }
 
@@ -75,6 +76,7 @@ func (s *Store) observeSync(began time.Time) {
 
 // Close waits for background work. Close every partition first.
 func (s *Store) Close() {
+	s.crowd.close()
 	s.syncs.wait()
 	s.checkpoints.wait()
 	s.removals.wait()

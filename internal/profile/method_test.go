@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/probe"
 	"github.com/penstock-broker/penstock/internal/profile/bpf"
 	"github.com/penstock-broker/penstock/internal/profile/report"
+	"github.com/penstock-broker/penstock/netloop"
 )
 
 func TestMarkersAndProgramsAgree(t *testing.T) {
@@ -175,7 +176,7 @@ func TestReactorIsFollowedFromThreadToThread(t *testing.T) {
 	const nap = 2 * time.Millisecond
 	s := startSession(t, Options{PID: os.Getpid(), SampleEvery: 1})
 	threads := make(chan int, 1000)
-	client := startToy(t, func(probe.Span) {
+	client := startToyOn(t, netloop.IOEpoll, func(probe.Span) { // a ring's reactor keeps its thread
 		// A goroutine that ends while locked takes its thread with it.
 		gone := make(chan struct{})
 		go func() {

@@ -97,7 +97,12 @@ type toy struct {
 
 func startToy(t *testing.T, work func(probe.Span)) net.Conn {
 	t.Helper()
-	engine, err := netloop.Start(netloop.Options{IO: netloop.IO(harness.IO())})
+	return startToyOn(t, netloop.IO(harness.IO()), work)
+}
+
+func startToyOn(t *testing.T, io netloop.IO, work func(probe.Span)) net.Conn {
+	t.Helper()
+	engine, err := netloop.Start(netloop.Options{IO: io})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // Preferred makes "--io auto" choose io_uring where it is available. Only tests assign to it.
-var Preferred = false
+var Preferred = true
 
 // Ring is a queue of operations and a queue of their completions.
 type Ring struct {

@@ -44,10 +44,11 @@ var (
 		Name: "fan-out", About: "One partition to 100 tailing consumers, 100 batches a second",
 		Traffic: shape(100, 10, 1, 5).with(func(t *Traffic) { t.Rate, t.Consumers = 1000, 100 }),
 	}
-	// Delivery rolls a segment every few seconds, and lets retention remove the old ones.
+	// Delivery rolls a segment every few seconds, and lets retention remove the old ones. With a request for each record,
+	// Kafka on one core falls behind, and its latencies would be those of the queue.
 	Delivery = Scenario{
-		Name: "delivery", About: "Producer to consumer at 20,000 records a second",
-		Traffic: shape(100, 1, 1, 64).with(func(t *Traffic) {
+		Name: "delivery", About: "Producer to consumer at 20,000 records a second, four a batch",
+		Traffic: shape(100, 4, 1, 5).with(func(t *Traffic) {
 			t.Rate, t.Consumers = 20_000, 1
 			t.Settings = map[string]string{"segment.bytes": "16777216", "retention.bytes": "50331648"}
 		}),
