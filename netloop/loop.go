@@ -37,6 +37,8 @@ type loop struct {
 	// look at again; serving is the list that is being worked through.
 	touched, serving []*Conn
 	stopping         bool
+	// turnBegan is when the present turn did, and briefAt when a short answer last left.
+	turnBegan, briefAt time.Duration
 
 	load  atomic.Int32
 	inbox inbox
@@ -77,6 +79,7 @@ func (l *loop) run(opened chan<- error) {
 	if l.engine.io == IOUring {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
+		defer askForShortSlices()()
 	}
 	err := l.open()
 	if opened <- err; err != nil {
@@ -104,6 +107,7 @@ func (l *loop) ready(fd int) bool {
 
 func (l *loop) beginTurn() {
 	began := tally.Now()
+	l.turnBegan = began
 	l.turns.Begin(began)
 	l.probe.BeginTurn(began)
 	l.inbox.wake()

@@ -2,6 +2,7 @@ package netloop
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/penstock-broker/penstock/zerocopy"
 )
@@ -12,6 +13,11 @@ const (
 	congestionBytes = 64 << 10
 	// turnBytes is what one connection may send before others get their turn.
 	turnBytes = 2 << 20
+	// sharedTurnBytes takes its place for sharedTime after any answer of under briefBytes. It is about as long to send as
+	// two of those, where a whole turn would hold them up for ten or twenty.
+	sharedTurnBytes = 128 << 10
+	sharedTime      = 2 * time.Millisecond
+	briefBytes      = 8 << 10
 	// largeBacklogBytes is more memory than congestion and one ordinary answer take.
 	largeBacklogBytes = 256 << 10
 )
@@ -54,12 +60,23 @@ func (c *Conn) flush() {
 	wasCongested := c.Congested()
 	if out.queue.PendingBytes() > 0 {
 		c.probe.Sending(out.queue.PendingBytes())
-		c.sent(out.queue.Drain(c.fd, turnBytes))
+		c.sent(out.queue.Drain(c.fd, c.turnLimit()))
 	}
 	c.afterFlush(wasCongested)
 }
 
+// turnLimit cuts file ranges into short turns while the reactor has clients that wait for short answers.
+func (c *Conn) turnLimit() int {
+	if l := c.loop; l.turnBegan-l.briefAt < sharedTime && c.output.queue.MemoryBytes() <= largeBacklogBytes {
+		return sharedTurnBytes
+	}
+	return turnBytes
+}
+
 func (c *Conn) sent(sentBytes int, err error) {
+	if sentBytes < briefBytes && !c.output.blocked && c.output.queue.PendingBytes() == 0 {
+		c.loop.briefAt = c.loop.turnBegan
+	}
 	c.probe.Sent(sentBytes)
 	c.watch.movedBytes += sentBytes
 	if err != nil {
