@@ -39,7 +39,7 @@ func latencySection() section {
 			}
 		})
 	}
-	entrants := []entrant{retaining(penstockEntrant(1)), retaining(otherBackEnd(1)), retaining(kafkaEntrant(1)), bareEntrant}
+	entrants := []entrant{retaining(penstockEntrant(1)), retaining(epollEntrant()), retaining(kafkaEntrant(1)), bareEntrant}
 	return section{name: "latency", entrants: entrants, chart: percentileChart, scenarios: []scenario{
 		steadyDelivery().with(beatsKafka(p50, report.AtMost, 0.333), beatsKafka(p99, report.AtMost, 0.2), beatsKafka(p999, report.AtMost, 0.1)),
 		besideColdReader().with(versus(p99Rise, report.AtMost, 2, "")),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-broker/penstock/internal/bench/report"
 	"github.com/penstock-broker/penstock/internal/harness"
+	"github.com/penstock-broker/penstock/internal/uring"
 )
 
 const (
@@ -21,16 +22,20 @@ const (
 
 func penstockEntrant(count int) entrant { return brokerEntrant(penstockName, count, preparePenstock) }
 
-// otherBackEnd is Penstock with the --io that it does not choose by itself.
-func otherBackEnd(count int) entrant {
-	io := harness.OtherIO()
-	return brokerEntrant("on-"+io, count, func(ctx context.Context, v *venue, count int) (*broker, error) {
+// epollEntrant is Penstock on the back end that it does not choose by itself.
+func epollEntrant() entrant {
+	const name = "on-epoll"
+	return brokerEntrant(name, 1, func(ctx context.Context, v *venue, count int) (*broker, error) {
+		about := "Penstock with `--io epoll`, where by default it runs on io_uring"
+		if err := uring.Check(); err != nil {
+			about = fmt.Sprintf("The same as Penstock, since io_uring is unavailable: %v", err)
+		}
 		b, err := preparePenstock(ctx, v, count)
 		if err == nil {
-			b.setup = []report.Fact{{Name: "on-" + io, Value: "Penstock with `--io " + io + "`"}}
+			b.setup = []report.Fact{{Name: name, Value: about}}
 		}
 		return b, err
-	}).under(func(o *options) { o.penstockArgs = slices.Concat(o.penstockArgs, []string{"--io", io}) })
+	}).under(func(o *options) { o.penstockArgs = slices.Concat(o.penstockArgs, []string{"--io", "epoll"}) })
 }
 
 func preparePenstock(ctx context.Context, v *venue, count int) (*broker, error) {

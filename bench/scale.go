@@ -25,7 +25,7 @@ var (
 
 // scaleSection compares Penstock with itself.
 func scaleSection() section {
-	return section{name: "scale", entrants: []entrant{penstockEntrant(1), otherBackEnd(1)}, scenarios: []scenario{
+	return section{name: "scale", entrants: []entrant{penstockEntrant(1), epollEntrant()}, scenarios: []scenario{
 		scenario{
 			name: load.Wide.Name, workload: "10,000 partitions, all written", cold: true, run: onFreshBroker(manyPartitions),
 			metrics: []report.Metric{rateKept, recordRate, narrowRate, anonymousMemory, restartTime, recoveryTime, stopTime},

@@ -28,7 +28,7 @@ func sections() []section {
 
 // kafkaSection compares servers on the Kafka protocol. The busiest scenario is first because it warms a JVM soonest.
 func kafkaSection() section {
-	entrants := []entrant{penstockEntrant(1), otherBackEnd(1), kafkaEntrant(1), bareEntrant}
+	entrants := []entrant{penstockEntrant(1), epollEntrant(), kafkaEntrant(1), bareEntrant}
 	return section{name: "kafka", entrants: entrants, chart: ratioChart, scenarios: []scenario{
 		produce(load.Small, bareAnswers, recordsPerCPU, recordRate, p99).with(beatsKafka(recordsPerCPU, report.AtLeast, 10)),
 		produce(load.Singly, bareAnswers, recordsPerCPU, recordRate, serverBusy, p99).with(beatsKafka(recordsPerCPU, report.AtLeast, 10)),

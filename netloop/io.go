@@ -3,16 +3,14 @@ package netloop
 import (
 	"errors"
 	"fmt"
-
-	"github.com/penstock-broker/penstock/internal/uring"
 )
 
 // IO names the kernel interface that reactors run on. Handlers cannot tell which it is.
 type IO string
 
 const (
-	// IOAuto, like the empty name, takes the one that measures better. If that
-	// is io_uring and it is unavailable, it logs why and takes epoll.
+	// IOAuto, like the empty name, takes the one that measures better, which is
+	// io_uring. If that is unavailable, it logs why and takes epoll.
 	IOAuto IO = "auto"
 	// IOEpoll works on any Linux.
 	IOEpoll IO = "epoll"
@@ -36,15 +34,13 @@ func (io IO) Check() error {
 func (e *Engine) IO() IO { return e.io }
 
 func (e *Engine) startChosenLoops() error {
-	switch chosen := e.options.IO; {
-	case chosen == IOEpoll, chosen == IOUring:
+	if chosen := e.options.IO; chosen == IOEpoll || chosen == IOUring {
 		return e.startLoops(chosen)
-	case uring.Preferred:
-		err := e.startLoops(IOUring)
-		if !errors.Is(err, errNoRing) {
-			return err
-		}
-		e.options.Logger.Info("using epoll", "cause", err)
 	}
+	err := e.startLoops(IOUring)
+	if !errors.Is(err, errNoRing) {
+		return err
+	}
+	e.options.Logger.Info("using epoll", "cause", err)
 	return e.startLoops(IOEpoll)
 }

@@ -17,9 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Preferred makes "--io auto" choose io_uring where it is available. Only tests assign to it.
-var Preferred = true
-
 // Ring is a queue of operations and a queue of their completions.
 type Ring struct {
 	fd        int
