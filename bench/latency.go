@@ -59,7 +59,7 @@ func steadyDelivery() scenario {
 		}
 		return t.perform(ctx, s, func() (load.Result, error) {
 			result, err := w.Produce(ctx, bounds)
-			if b, real := t.contender.(*broker); real && err == nil && result.Bytes > 100*mebibyte {
+			if b, isBroker := t.contender.(*broker); isBroker && err == nil && result.Bytes > 100*mebibyte {
 				err = checkRetention(b, t.topic)
 			}
 			return result, err
@@ -84,8 +84,8 @@ func checkRetention(b *broker, topic string) error {
 
 func besideColdReader() scenario {
 	run := func(ctx context.Context, t *trial) (report.Sample, error) {
-		b, real := t.contender.(*broker)
-		if !real {
+		b, isBroker := t.contender.(*broker)
+		if !isBroker {
 			return nil, nil
 		}
 		bounds := load.Run{Duration: coldDurations * t.duration, BesideBytesPerSecond: coldBytesPerSecond}

@@ -9,8 +9,8 @@ import (
 type IO string
 
 const (
-	// IOAuto, like the empty name, takes the one that measures better, which is
-	// io_uring. If that is unavailable, it logs why and takes epoll.
+	// IOAuto takes the one that measures better, which is io_uring. If that is
+	// unavailable, it logs why and takes epoll. The empty name means the same.
 	IOAuto IO = "auto"
 	// IOEpoll works on any Linux.
 	IOEpoll IO = "epoll"

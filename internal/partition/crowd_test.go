@@ -12,6 +12,16 @@ import (
 	"github.com/penstock-broker/penstock/internal/config"
 )
 
+func appendToEach(t *testing.T, valueBytes int, partitions ...*Partition) {
+	for _, p := range partitions {
+		var b batch.Builder
+		b.Add(&batch.Record{Value: make([]byte, valueBytes)})
+		if _, err := p.AppendInternal(b.Finish(batch.Options{})); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestACrowdSharesItsSyncsAndStillGetsItsCheckpoints(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const extra = 100
@@ -31,15 +41,6 @@ func TestACrowdSharesItsSyncsAndStillGetsItsCheckpoints(t *testing.T) {
 			all[i] = store.Open(ID{Topic: "t", Index: int32(i)}, settings, alone)
 			defer all[i].Delete()
 		}
-		write := func(valueBytes int, to ...*Partition) {
-			for _, p := range to {
-				var b batch.Builder
-				b.Add(&batch.Record{Value: make([]byte, valueBytes)})
-				if _, err := p.AppendInternal(b.Finish(batch.Options{})); err != nil {
-					t.Fatal(err)
-				}
-			}
-		}
 		after := func(d time.Duration) (unsynced int) {
 			time.Sleep(d) // in the bubble's time
 			synctest.Wait()
@@ -51,9 +52,9 @@ func TestACrowdSharesItsSyncsAndStillGetsItsCheckpoints(t *testing.T) {
 			return unsynced
 		}
 
-		write(1, all...)
+		appendToEach(t, 1, all...)
 		busy := all[len(all)-1]
-		write(maxPostponedBytes, busy)
+		appendToEach(t, maxPostponedBytes, busy)
 		if left := after(checkpointInterval); shared.Load() != 1 || left < extra/2 || left >= extra || busy.log.Load().NeedsCheckpoint() {
 			t.Errorf("after the interval there were %d shared syncs, and %d logs had no checkpoint", shared.Load(), left)
 		}
@@ -64,13 +65,13 @@ func TestACrowdSharesItsSyncsAndStillGetsItsCheckpoints(t *testing.T) {
 			t.Errorf("in the end %d logs had no checkpoint, and %d counted as due", left, store.crowd.due.Load())
 		}
 		before := shared.Load()
-		write(1, all[:crowdSize]...)
+		appendToEach(t, 1, all[:crowdSize]...)
 		if left := after(checkpointInterval); left != 0 || shared.Load() != before {
 			t.Errorf("without a crowd, %d logs had no checkpoint after %d shared syncs", left, shared.Load()-before)
 		}
 
 		failing.Store(true)
-		write(1, all...)
+		appendToEach(t, 1, all...)
 		if left := after(checkpointInterval); left != 0 {
 			t.Errorf("after a shared sync had failed, %d logs did not sync themselves", left)
 		}

@@ -46,7 +46,7 @@ var bugs = []mutant.Mutation{
 	bug("a removed replica starts no leader epoch", editsFile, " || len(without(older.Replicas, p.Replicas...)) > 0", ""),
 	bug("a proposal's partition epoch is not checked", leadersFile, " && p.PartitionEpoch == change.PartitionEpoch", ""),
 	bug("a preferred leader need not be in sync", leadersFile, "slices.Contains(p.ISR, preferred)", "slices.Contains(p.Replicas, preferred)"),
-	bug("a reassignment ends with too few in sync", reassignmentFile, "len(isr) < min(int(p.settings.MinInSyncReplicas), len(target))", "len(isr) < 1"),
+	bug("a reassignment ends with too few in sync", reassignmentFile, "len(isr) < min(p.settings.MinInSyncReplicas, len(target))", "len(isr) < 1"),
 	bug("a cancellation drops replicas that are relied on", reassignmentFile, "slices.Concat(original, p.ISR, p.Eligible, p.LastKnownEligible)", "slices.Concat(original, []int32{p.Leader})"),
 	bug("a restarted leader keeps its epoch", applyFile, "p.LeaderEpoch++", ""),
 

@@ -59,7 +59,7 @@ type submission struct {
 	opcode, flags uint8
 	mode          uint16 // ioprio
 	fd            int32
-	offset        uint64
+	_             uint64 // file offset
 	address       uint64
 	length        uint32
 	opFlags       uint32

@@ -72,11 +72,11 @@ func (d *kafkaDialect) requestFrame(req kmsg.Request) []byte {
 // answerFrame encodes an answer with correlation id 0.
 func (d *kafkaDialect) answerFrame(resp kmsg.Response) []byte {
 	resp.SetVersion(d.versions[kmsg.Key(resp.Key())])
-	frame := make([]byte, answerHeaderBytes)
+	headerBytes := answerHeaderBytes
 	if resp.IsFlexible() {
-		frame = append(frame, 0) // no tagged fields
+		headerBytes++ // no tagged fields
 	}
-	frame = resp.AppendTo(frame)
+	frame := resp.AppendTo(make([]byte, headerBytes))
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-lengthBytes))
 	return frame
 }

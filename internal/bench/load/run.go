@@ -190,7 +190,7 @@ func (s *session) perform(ctx context.Context, connect func() error) (Result, er
 		if err != nil {
 			return Result{}, err
 		}
-		defer l.close() //nolint:gocritic // all are needed until the end
+		defer l.close()
 		s.loops = append(s.loops, l)
 	}
 	if err := connect(); err != nil {

@@ -15,18 +15,18 @@ type Table [][]string
 // Heading describes in a few lines what was measured.
 func (r *Report) Heading() []string {
 	t := &r.Traffic
-	shape := fmt.Sprintf("%d B records, %d a batch, compression %s, acks=%s; %s, %s with %d in flight",
-		t.RecordBytes, t.RecordsPerBatch, t.Compression, t.Acks, counted(t.Partitions, "partition"), counted(t.Connections, "connection"), t.InFlight)
+	shape := []string{fmt.Sprintf("%d B records, %d a batch, compression %s, acks=%s; %s, %s with %d in flight",
+		t.RecordBytes, t.RecordsPerBatch, t.Compression, t.Acks, counted(t.Partitions, "partition"), counted(t.Connections, "connection"), t.InFlight)}
 	for _, extra := range []struct {
 		count int
 		noun  string
 	}{{t.Replicas, "replica"}, {t.Consumers, "consumer"}, {t.IdleConnections, "idle connection"}} {
 		if extra.count > 0 {
-			shape += ", " + counted(extra.count, extra.noun)
+			shape = append(shape, counted(extra.count, extra.noun))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
-		shape += ", " + name + "=" + t.Settings[name]
+		shape = append(shape, name+"="+t.Settings[name])
 	}
 	runs := fmt.Sprintf("%s of up to %v", counted(len(r.Points[0].Figures[generatorBusy.key].Runs), "run"), r.Duration)
 	if r.Points[0].Rate > 0 {
@@ -34,7 +34,7 @@ func (r *Report) Heading() []string {
 	} else if len(r.Points) > 1 {
 		runs += " at each rate"
 	}
-	return []string{fmt.Sprintf("%s, over the %s protocol at %s", r.Scenario, r.Protocol, r.Broker), shape, runs + "; every record was read back and checked"}
+	return []string{fmt.Sprintf("%s, over the %s protocol at %s", r.Scenario, r.Protocol, r.Broker), strings.Join(shape, ", "), runs + "; every record was read back and checked"}
 }
 
 func counted(n int, noun string) string {
