@@ -48,7 +48,7 @@ func TestAStartThatCannotWorkSaysWhyInOneLine(t *testing.T) {
 func TestReactorsFollowTheAffinityMask(t *testing.T) {
 	broker := fixture.Penstock(t, harness.PenstockOptions{Wrapper: []string{"taskset", "--cpu-list", firstAllowedCPU(t)}})
 	fixture.Must(t, "stop", broker.Stop())
-	if !strings.Contains(broker.Output(), "reactors=1\n") {
+	if !strings.Contains(broker.Output(), " reactors=1 ") {
 		t.Errorf("on one CPU the broker said:\n%s", broker.Output())
 	}
 }
