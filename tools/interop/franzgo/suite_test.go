@@ -4,6 +4,7 @@ package franzgo
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,7 +22,6 @@ import (
 // docs/testing.md names. The others test the client alone, some by dialling
 // fixed ports, so a newer franz-go adds to this list only once its tests are read.
 var tests = []string{
-	"Test848RegexBrokerResolves",
 	"TestAddRemovePartitions",
 	"TestClient_Produce",
 	"TestClient_ProduceLargeMessages",
@@ -52,6 +52,13 @@ var tests = []string{
 	"TestTxnEtl",
 	"TestUnknownGroupOffsetFetchPinned",
 }
+
+// racy waits for records of any two topics and then demands two particular ones, although it also reads
+// __consumer_offsets. So it can fail by chance, but cannot pass by chance.
+const (
+	racy         = "Test848RegexBrokerResolves"
+	racyAttempts = 20
+)
 
 var verdictLine = regexp.MustCompile(`(?m)^\s*--- (PASS|FAIL|SKIP): (\S+) .*$`)
 
@@ -84,6 +91,16 @@ func TestSuite(t *testing.T) {
 }
 
 func runSuite(t *testing.T, binary string, tests []string, seeds, replicas string) {
+	err := runTests(t, binary, []string{racy}, seeds, replicas)
+	for attempt := 1; attempt < racyAttempts && err != nil && strings.Contains(err.Error(), "did not consume from"); attempt++ {
+		err = runTests(t, binary, []string{racy}, seeds, replicas)
+	}
+	if err := errors.Join(err, runTests(t, binary, tests, seeds, replicas)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func runTests(t *testing.T, binary string, tests []string, seeds, replicas string) error {
 	suite := harness.Command(binary, "-test.v", "-test.timeout=10m", "-test.parallel=8", "-test.run=^("+strings.Join(tests, "|")+")$")
 	suite.Env = append(os.Environ(),
 		"KGO_SEEDS="+seeds,
@@ -92,7 +109,7 @@ func runSuite(t *testing.T, binary string, tests []string, seeds, replicas strin
 		"KGO_LOG_LEVEL="+cmp.Or(os.Getenv("KGO_LOG_LEVEL"), "none"))
 	output, diagnostics, err := harness.Run(t.Context(), suite)
 	if err != nil {
-		t.Fatalf("franz-go's tests failed:\n%s%s", output, diagnostics)
+		return fmt.Errorf("franz-go's tests failed:\n%s%s", output, diagnostics)
 	}
 
 	// A test skips itself when the broker lacks an API, which must not count as a pass.
@@ -109,4 +126,5 @@ func runSuite(t *testing.T, binary string, tests []string, seeds, replicas strin
 			t.Errorf("franz-go has no test %s", name)
 		}
 	}
+	return nil
 }
