@@ -33,7 +33,7 @@ var sampleEvery = report.Metric{Name: "one request timed in", Unit: "requests"}
 // profilingSection compares a broker with one that has no markers, and with one that is being profiled.
 func profilingSection() section {
 	entrants := []entrant{
-		brokerEntrant(unmarkedName, 1, prepareUnmarked), penstockEntrant(1), brokerEntrant(profiledName, 1, preparePenstock),
+		brokerEntrant(unmarkedName, 1, prepareUnmarked), penstockEntrant(1), brokerEntrant(profiledName, 1, prepareProfiled),
 	}
 	return section{name: "profiling", entrants: entrants, scenarios: []scenario{
 		profilingCost(load.Small), profilingCost(load.Singly),
@@ -45,7 +45,15 @@ func prepareUnmarked(ctx context.Context, v *venue, count int) (*broker, error) 
 	if err := harness.BuildPenstockAt(ctx, binary, "-tags", "nomarkers"); err != nil {
 		return nil, err
 	}
-	b, err := penstockFrom(binary, v, count)
+	return withoutFacts(penstockFrom(binary, v, count))
+}
+
+func prepareProfiled(ctx context.Context, v *venue, count int) (*broker, error) {
+	return withoutFacts(preparePenstock(ctx, v, count))
+}
+
+// withoutFacts leaves it to the plain Penstock to name the build.
+func withoutFacts(b *broker, err error) (*broker, error) {
 	if err == nil {
 		b.setup = nil
 	}

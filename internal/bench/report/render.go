@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
@@ -22,8 +23,12 @@ func (s *Section) tables(label func(Row) string) []table {
 		facts = append(facts, []string{fact.Name, fact.Value})
 	}
 	for _, row := range s.Rows {
+		judgesSeveral := slices.ContainsFunc(row.Verdicts, func(v Verdict) bool { return v.Contender != row.Verdicts[0].Contender })
 		for _, verdict := range row.Verdicts {
 			goal, measured := verdict.describe()
+			if judgesSeveral {
+				goal = verdict.Contender + ": " + goal
+			}
 			verdicts = append(verdicts, []string{label(row), goal, measured, string(verdict.Outcome)})
 		}
 		name := label(row)
@@ -35,7 +40,7 @@ func (s *Section) tables(label func(Row) string) []table {
 			facts = append(facts, []string{"`" + row.Name + "`", strings.Join(row.Notes, "; ")})
 		}
 	}
-	return []table{verdicts, figures, facts}
+	return slices.DeleteFunc([]table{verdicts, figures, facts}, func(t table) bool { return len(t) == 1 })
 }
 
 func (f Figure) cells(contenders []string) []string {

@@ -80,6 +80,19 @@ func exampleSection() *Section {
 	return &Section{Name: "demo", Facts: []Fact{{"Kernel", "7"}}, Contenders: []string{"ours", "theirs"}, Rows: []Row{row}}
 }
 
+func TestTargetsNameTheirContenderIfThereAreSeveralAndAreLeftOutIfThereAreNone(t *testing.T) {
+	render := func(targets ...Target) string {
+		return (&Section{Contenders: []string{"ours"}, Rows: []Row{NewRow("copy", "Copy", []Metric{rate}, targets, samples)}}).markdown()
+	}
+	if got := render(); strings.Contains(got, "Target") || !strings.Contains(got, "30.0") {
+		t.Errorf("without targets:%s", got)
+	}
+	got := render(Target{rate, "ours", AtLeast, 1, "", false, ""}, Target{rate, "theirs", AtLeast, 2, "", false, ""})
+	if !strings.Contains(got, "| ours: rate at least 1 MiB |") || !strings.Contains(got, "| theirs: rate at least 2 MiB |") {
+		t.Errorf("with two contenders:%s", got)
+	}
+}
+
 func TestRewriteReplacesOnlyItsOwnSection(t *testing.T) {
 	const (
 		before = "intro\n<!-- results:demo -->"
