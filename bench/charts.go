@@ -35,5 +35,5 @@ func percentileChart(s *report.Section) string {
 		}
 		series = append(series, line)
 	}
-	return chart.Lines(s.Rows[0].Workload, chart.Percentiles, chart.Latencies, series)
+	return chart.Lines("Producer to consumer at 20,000 records a second", chart.Percentiles, chart.Latencies, series)
 }
