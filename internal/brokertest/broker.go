@@ -145,7 +145,7 @@ func (b *Broker) Log() string { return b.log.String() }
 // Client returns a franz-go client that is closed when the test ends.
 func (b *Broker) Client(options ...kgo.Opt) *kgo.Client {
 	b.t.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(b.KafkaAddr)}, options...)...)
+	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(b.KafkaAddr), kgo.AlwaysRetryEOF()}, options...)...)
 	if err != nil {
 		b.t.Fatal(err)
 	}

@@ -319,18 +319,18 @@ func (r release) testHog(t *testing.T) {
 	}
 	stop()
 
-	// The hog may also take the processor in the middle of a stage, most often as the answer wakes the client.
-	got, blamed, queued := p.finish(b), 0, 0
+	// The reactor loses the processor before it reads a request or, if the client runs on that core, as the answer wakes it.
+	got, blamed, atEitherEnd := p.finish(b), 0, 0
 	for _, slow := range got.Slow.Requests {
 		if slow.Cause == report.Runnable {
 			blamed++
 		}
-		if slow.Cause == report.Runnable && slow.Stage == report.Queue {
-			queued++
+		if slow.Cause == report.Runnable && (slow.Stage == report.Queue || slow.Stage == report.Write) {
+			atEitherEnd++
 		}
 	}
-	t.Logf("%d of the slowest %d are blamed on the wait for a processor, %d of them queued", blamed, len(got.Slow.Requests), queued)
-	if queued < 10 || blamed < len(got.Slow.Requests)*2/3 {
+	t.Logf("%d of the slowest %d are blamed on the wait for a processor, %d of them while queued or writing", blamed, len(got.Slow.Requests), atEitherEnd)
+	if atEitherEnd < 10 || blamed < len(got.Slow.Requests)*2/3 {
 		t.Errorf("the slow requests are %+v", got.Slow.Requests)
 	}
 	if reactor := got.Reactors[0]; reactor.Runnable.Sum < reactor.Busy/2 {

@@ -124,7 +124,7 @@ func (r *Replica) admit(f *follower) bool {
 	}
 	r.propose(func(int32) bool { return true })
 	r.proposal.ISR = append(r.proposal.ISR, Member{f.id, f.brokerEpoch})
-	f.standing, f.caughtUpAt = proposed, f.fetchedAt
+	f.standing, f.caughtUpAt = proposed, max(f.caughtUpAt, f.fetchedAt)
 	return true
 }
 
@@ -173,7 +173,7 @@ func (r *Replica) Review(log Log, now, maxLag time.Duration, active func(Member)
 		if f.standing >= proposed {
 			continue
 		}
-		if alive := active(Member{f.id, f.brokerEpoch}); !alive || now-f.caughtUpAt > joinPatience {
+		if alive := active(Member{f.id, f.brokerEpoch}); !alive || now-f.caughtUpAt > min(joinPatience, maxLag) {
 			f.standing = outside
 		} else {
 			r.admit(f)

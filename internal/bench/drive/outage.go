@@ -50,7 +50,7 @@ func LongestGap(ctx context.Context, addrs []string, shape Shape, fault func() e
 func writeThrough(ctx context.Context, addrs []string, topic string, partition int32, started chan<- struct{}, over <-chan struct{}) (longest time.Duration, err error) {
 	client, err := kgo.NewClient(
 		kgo.WithContext(ctx), kgo.SeedBrokers(addrs...), kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0), kgo.StopProducerOnDataLossDetected(), kgo.UnknownTopicRetries(-1),
+		kgo.ProducerLinger(0), kgo.StopProducerOnDataLossDetected(), kgo.UnknownTopicRetries(-1), kgo.AlwaysRetryEOF(),
 		kgo.MetadataMinAge(retryPause), kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }))
 	if err != nil {
 		return 0, err

@@ -21,6 +21,7 @@ func EagerOptions(topic string) []kgo.Opt {
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerLinger(0),
 		kgo.StopProducerOnDataLossDetected(), // or a forgotten sequence would be papered over
+		kgo.AlwaysRetryEOF(),                 // or a kill during the handshake would be taken for a TLS mismatch
 		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 	}
