@@ -122,6 +122,24 @@ func TestHandOverMovesTheControllerAndTellsTheNewLeaders(t *testing.T) {
 	others[0].await("it is fenced", func(im *Image) bool { return im.Broker(controller.id).Fenced })
 }
 
+func TestPassingTheLeadOnTakesOneElection(t *testing.T) {
+	t.Parallel()
+	nodes := startThree(t, patientSettings)
+	for range 200 {
+		controller, _ := splitController(t, nodes)
+		term, began := controller.quorum.raft.CurrentTerm(), time.Now()
+		controller.abdicate(t.Context())
+		must(t, controller.persist(t.Context(), "", func(ctx context.Context) error {
+			_, err := beating.ask(ctx, controller.Cluster, controller.pulse())
+			return err
+		}))
+		// An election that drags on is rightly held again.
+		if now := controller.quorum.raft.CurrentTerm(); now > term+1 && time.Since(began) < electionTime {
+			t.Fatalf("the term went from %d to %d", term, now)
+		}
+	}
+}
+
 func TestHandOverWithoutAQuorumGivesUp(t *testing.T) {
 	t.Parallel()
 	controller, others := splitController(t, startThree(t, patientSettings))

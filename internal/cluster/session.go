@@ -48,17 +48,23 @@ type pulse struct {
 func (c *Cluster) pulse() *pulse {
 	return &pulse{
 		Heartbeat: Heartbeat{ID: c.self.ID, Epoch: c.Epoch(), Phase: Phase(c.session.phase.Load())},
-		Applied:   c.machine.applied.Load(), Fenced: c.seesItselfFenced(),
+		Applied:   c.machine.applied.Load(), Fenced: c.ownEntry().fenced,
 	}
 }
 
-func (c *Cluster) seesItselfFenced() bool {
-	image := c.Image()
-	if image == nil {
-		return false
+// ownEntry is what the image says of this broker's id.
+type ownEntry struct {
+	epoch  int64
+	fenced bool
+}
+
+func (c *Cluster) ownEntry() ownEntry {
+	if image := c.Image(); image != nil {
+		if b := image.Broker(c.self.ID); b != nil {
+			return ownEntry{b.Epoch, b.Fenced}
+		}
 	}
-	b := image.Broker(c.self.ID)
-	return b != nil && b.Fenced
+	return ownEntry{}
 }
 
 var beating = &operation[pulse, none]{
@@ -85,12 +91,12 @@ func (c *Cluster) startSession(epoch int64) {
 	c.workers.Go(c.beat)
 }
 
-// beat sends a heartbeat at each interval, to each new controller, and on finding itself fenced.
+// beat sends a heartbeat at each interval, to each new controller, and when its own entry changes.
 func (c *Cluster) beat() {
 	for failures := 0; c.life.Err() == nil; {
 		ctx, cancel := either(c.life, c.lead.changed.next())
-		wait, p := c.settings.HeartbeatInterval, c.pulse()
-		switch err := c.sendPulse(p); errcode.Of(err) {
+		wait, known := c.settings.HeartbeatInterval, c.ownEntry()
+		switch err := c.sendPulse(c.pulse()); errcode.Of(err) {
 		case errcode.None:
 			failures = 0
 		case errcode.StaleBrokerEpoch, errcode.BrokerIDNotRegistered:
@@ -100,7 +106,7 @@ func (c *Cluster) beat() {
 			failures++
 		}
 		ctx, expire := context.WithTimeout(ctx, wait)
-		if c.machine.await(ctx, func() bool { return !p.Fenced && c.seesItselfFenced() }) != nil {
+		if c.machine.await(ctx, func() bool { return c.ownEntry() != known }) != nil {
 			<-ctx.Done()
 		}
 		expire()

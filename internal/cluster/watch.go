@@ -113,8 +113,9 @@ func (c *Cluster) watchLeader() {
 			c.lead.rumour.Store(nil)
 			rounds, bid.failures, remind = 0, 0, newReminder()
 		} else {
+			_, named := c.quorum.raft.LeaderWithID()
 			all := c.survey(c.life, surveyTimeout)
-			if c.judgeLeader(all, term) {
+			if c.judgeLeader(all, named, term) {
 				doubtUntil = time.Time{}
 			}
 			c.believe(all)
@@ -132,9 +133,9 @@ func (c *Cluster) watchLeader() {
 	}
 }
 
-// judgeLeader notes whether the leader that raft names in term is gone, and reports whether the survey could tell.
-func (c *Cluster) judgeLeader(all survey, term uint64) bool {
-	_, id := c.quorum.raft.LeaderWithID()
+// judgeLeader notes whether the leader of term is gone, and reports whether the survey could tell.
+// Raft must have named it before the survey, which might otherwise have met it as a candidate.
+func (c *Cluster) judgeLeader(all survey, id raft.ServerID, term uint64) bool {
 	if id == "" || c.quorum.raft.CurrentTerm() != term {
 		return false
 	}
