@@ -250,10 +250,13 @@ func TestEachDiskInTurnIsWipedAndRefilled(t *testing.T) {
 
 func TestWipedMajorityNeitherFormsAClusterNorErasesTheSurvivor(t *testing.T) {
 	t.Parallel()
-	c := brokertest.StartCluster(t, 3, nil)
+	// Broker 2 stops last, alone in sync. Only with a minimum of two may another replica lead once it is wiped.
+	c := brokertest.StartCluster(t, 3, map[string]string{"min.insync.replicas": "2"})
 	createOn(t, c.Broker(1), "t", 3)
 	produceOne(t, c.Client(), "t", "kept")
-	c.Stop()
+	for _, id := range []int32{3, 1, 2} {
+		c.Broker(id).Stop()
+	}
 	saved := c.Broker(1).Options.DataDir
 	c.Broker(1).Options.DataDir = t.TempDir()
 	c.Broker(2).Wipe()
