@@ -59,7 +59,8 @@ func (p *transactor) run(ctx context.Context) error {
 		}
 		producer.Close()
 		if errors.Is(err, kerr.OutOfOrderSequenceNumber) {
-			return err // a broker has forgotten what it acknowledged
+			// A broker has forgotten what it acknowledged. The next instance ends the transaction, so that the log can be checked.
+			p.t.Errorf("%s: %v", p.name, err)
 		}
 	}
 	return ctx.Err()
