@@ -24,27 +24,51 @@ func (c *consumer) commit(ctx context.Context, source offsetSource) error {
 	return nil
 }
 
-func (c *consumer) tryCommit(ctx context.Context, source offsetSource) (err error) {
+// tryCommit makes one attempt. A broker handles requests in any order, so an attempt keeps its turn
+// until it is answered, even if ctx ends first: it could undo a later commit otherwise.
+func (c *consumer) tryCommit(ctx context.Context, source offsetSource) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	select {
 	case c.committing <- struct{}{}:
-		defer func() { <-c.committing }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	c.mu.Lock()
-	request := native.Commit{Membership: c.membership()}
-	if err = c.fatal; err == nil {
-		request.Offsets, err = source()
-	}
-	c.mu.Unlock()
+	request, err := c.commitRequest(source)
 	if err != nil || len(request.Offsets) == 0 {
+		<-c.committing
 		return err
 	}
-	if c.member != nil && request.MemberID == "" {
-		return ErrNotAssigned // it would pass for a commit from outside the group
+	outcome := make(chan error, 1)
+	go func() {
+		outcome <- c.sendCommit(context.WithoutCancel(ctx), &request)
+		<-c.committing
+	}()
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
+}
 
-	err = c.coordinator.commit(ctx, &request)
+func (c *consumer) commitRequest(source offsetSource) (request native.Commit, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.fatal != nil {
+		return request, c.fatal
+	}
+	request.Membership = c.membership()
+	request.Offsets, err = source()
+	if len(request.Offsets) > 0 && c.member != nil && request.MemberID == "" {
+		return request, ErrNotAssigned // it would pass for a commit from outside the group
+	}
+	return request, err
+}
+
+func (c *consumer) sendCommit(ctx context.Context, request *native.Commit) error {
+	err := c.coordinator.commit(ctx, request)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A cooperative member keeps its partitions through a join, which may have overtaken this commit.

@@ -216,6 +216,19 @@ func TestAutomaticCommitsTrailTheProgram(t *testing.T) {
 	f.expect(f.consumer(config), 8, 10)
 }
 
+func TestAnAutomaticCommitUnderWayDoesNotUndoTheLastOne(t *testing.T) {
+	f := start(t)
+	const rounds = 300
+	tp := partition(f.topic(1), 0)
+	f.fill(tp, 0, 2*rounds)
+	config := client.ConsumerConfig{Group: "g", Partitions: []client.TopicPartition{tp}, MaxPollRecords: 1, CommitInterval: time.Nanosecond}
+	for round := range rounds {
+		c := f.consumer(config)
+		f.expect(c, 2*round, 2*round+2)
+		f.must(c.Close(f.ctx))
+	}
+}
+
 func TestCallbacksOfACooperativeMember(t *testing.T) {
 	f := start(t)
 	topic := f.topic(2)
