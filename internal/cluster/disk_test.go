@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -144,5 +146,27 @@ func TestChangeRidesOutAnElection(t *testing.T) {
 	must(t, tryCreate(t, c, "a"))
 	if c.quorum.raft.CurrentTerm() == term {
 		t.Error("there was no election")
+	}
+}
+
+// Another broker's entries can arrive while this one stops. A fault here shows under the race detector.
+func TestReserveIsToppedUpWhileTheStoreCloses(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "raft.db")
+	for range 20 {
+		s, err := openStore(path, nil, slog.New(slog.DiscardHandler), nil)
+		must(t, err)
+		var callers sync.WaitGroup
+		for _, call := range []func(int) error{s.topUpReserve, s.requireRoom} {
+			callers.Go(func() {
+				for call(0) == nil {
+					continue
+				}
+			})
+		}
+		must(t, s.Close())
+		callers.Wait()
+		if err := s.withDescriptor(func(int) error { return nil }); err == nil {
+			t.Fatal("a closed store lent its descriptor")
+		}
 	}
 }

@@ -59,6 +59,19 @@ func openStore(path string, snapshots *snapshotFile, logger *slog.Logger, closin
 	return s, nil
 }
 
+// withDescriptor keeps the file open until use returns. Another broker's call
+// can outlast Close, and a bare number might by then name another file.
+func (s *store) withDescriptor(use func(fd int) error) error {
+	raw, err := s.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if closed := raw.Control(func(fd uintptr) { err = use(int(fd)) }); closed != nil {
+		return closed
+	}
+	return err
+}
+
 // topUpReserve allocates the file and the reserve past its end, with extraBytes to spare.
 func (s *store) topUpReserve(extraBytes int) error {
 	info, err := s.file.Stat()
@@ -66,7 +79,9 @@ func (s *store) topUpReserve(extraBytes int) error {
 		return err
 	}
 	for {
-		err = unix.Fallocate(int(s.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, info.Size()+reserveBytes+int64(extraBytes))
+		err = s.withDescriptor(func(fd int) error {
+			return unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, info.Size()+reserveBytes+int64(extraBytes))
+		})
 		if errors.Is(err, unix.EOPNOTSUPP) {
 			return nil
 		}
@@ -83,7 +98,7 @@ func (s *store) requireRoom(entryBytes int) error {
 		return err
 	}
 	var disk unix.Statfs_t
-	if err := unix.Fstatfs(int(s.file.Fd()), &disk); err != nil {
+	if err := s.withDescriptor(func(fd int) error { return unix.Fstatfs(fd, &disk) }); err != nil {
 		return err
 	}
 	// Some file systems report no size at all.
