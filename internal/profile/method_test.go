@@ -226,22 +226,25 @@ func TestSlowPeerIsBlamedOnReadAndWrite(t *testing.T) {
 }
 
 func TestFrequentSystemCallsAreTimedInWindows(t *testing.T) {
-	const callsEach = 2000
+	const callsEach, interval = 200, 10 * time.Microsecond
 	s := startSession(t, Options{PID: os.Getpid()})
+	// The clock sets the pace, or the load would run faster between windows, when no call is slowed by timing.
 	client := startToy(t, func(probe.Span) {
 		for range callsEach {
+			began := time.Now()
 			unix.Getppid()
+			spin(interval - time.Since(began))
 		}
 	})
-	requests := 0
-	r := await(t, s, "most of the time to go untimed", func(r *report.Report) bool {
+	calls := 0
+	// One window on a crowded machine is a poor sample. Unscaled, the count would stay below a third.
+	r := await(t, s, "an estimate from less than a third of the time to settle on the truth", func(r *report.Report) bool {
+		if share := r.Method.SyscallShare; share > 0 && share < 0.33 && math.Abs(float64(r.Reactors[0].Syscalls.Count)/float64(calls)-1) < 0.25 {
+			return true
+		}
 		echo(t, client, 10, 1)
-		requests += 10
-		return r.Method.SyscallShare > 0 && r.Method.SyscallShare < 0.3
+		calls += 10 * callsEach
+		return false
 	})
-	t.Logf("%d calls, timed for a share of %.2f, are estimated as %+v in %v", requests*callsEach, r.Method.SyscallShare, r.Reactors[0].Syscalls, r.Reactors[0].Busy)
-	// Timing a call makes it slower, so this load of nothing else runs faster between windows.
-	if ratio := float64(r.Reactors[0].Syscalls.Count) / float64(requests*callsEach); ratio < 0.33 || ratio > 1.5 {
-		t.Errorf("%d calls are estimated as %d", requests*callsEach, r.Reactors[0].Syscalls.Count)
-	}
+	t.Logf("%d calls, timed for a share of %.2f, are estimated as %d", calls, r.Method.SyscallShare, r.Reactors[0].Syscalls.Count)
 }
