@@ -9,6 +9,8 @@ SEEDS ?= 50000
 # Every package but those that only drive other processes: the race detector
 # cannot see into a child. The simulator runs each seed on one goroutine.
 RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$' -e '/simulator$$')
+# So do these property tests, which take two minutes under the detector.
+RACE_SKIP = TestRandomHistoriesKeepMemory|TestTheSameEventsHaveTheSameEffects|TestNoPartitionHasTwoOwners|TestMetadataStaysWellFormed
 
 .DEFAULT_GOAL := help
 .PHONY: help build run cluster test race lint bpf interop conformance simulate simulate-planted chaos chaos-planted fuzz bench
@@ -30,7 +32,7 @@ test: ## Run the tests that need only Go (TEST_FLAGS)
 	CGO_ENABLED=0 $(GO) test -count=1 $(TEST_FLAGS) ./...
 
 race: ## Run the in-process tests under the race detector; needs a C compiler (TEST_FLAGS)
-	CGO_ENABLED=1 $(GO) test -race $(TEST_FLAGS) $(RACE_PACKAGES)
+	CGO_ENABLED=1 $(GO) test -race -skip '$(RACE_SKIP)' $(TEST_FLAGS) $(RACE_PACKAGES)
 
 lint: ## Lint all code; needs golangci-lint v2, shellcheck, clang, Maven, Python and Node.js
 	$(GOLANGCI_LINT) run ./...
