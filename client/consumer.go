@@ -139,6 +139,7 @@ func (c *Consumer[K, V]) Resume(partitions ...TopicPartition) error {
 
 // Close ends a Poll that is waiting, gives up the consumer's partitions and
 // leaves its group. Unless commits are manual it first commits all that Poll
-// has returned, so Seek back to a record that was not dealt with. The consumer
-// is closed even if ctx ends or an error is returned.
+// has returned, so Seek back to a record that was not dealt with. That may
+// have to wait for a rebalance. The consumer is closed even if ctx ends or an
+// error is returned.
 func (c *Consumer[K, V]) Close(ctx context.Context) error { return c.core.close(ctx) }

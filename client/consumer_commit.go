@@ -18,7 +18,14 @@ func (c *consumer) commit(ctx context.Context, source offsetSource) error {
 	if c.coordinator == nil {
 		return errors.New("a consumer without a Group has nowhere to commit")
 	}
-	if err := c.client.retry(ctx, patient, func() error { return c.tryCommit(ctx, source) }); err != nil {
+	err := c.client.retry(ctx, patient, func() error {
+		err := c.tryCommit(ctx, source)
+		if err != nil && c.member != nil {
+			return c.member.finishJoin(ctx, err)
+		}
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("commit for group %s: %w", c.Group, err)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-broker/penstock/client/internal/assign"
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 // plan is what the leader's assignment rests on.
@@ -15,7 +16,7 @@ type plan struct {
 }
 
 // join makes one attempt to get into the group's next generation, and returns the member's partitions in it.
-func (m *member) join() ([]TopicPartition, error) {
+func (m *member) join(ctx context.Context) ([]TopicPartition, error) {
 	m.setJoining(true)
 	defer m.setJoining(false)
 	// Both answers wait for the slowest member.
@@ -24,7 +25,7 @@ func (m *member) join() ([]TopicPartition, error) {
 	request := m.joinRequest()
 	joined := native.Joined{Generation: noGeneration}
 	for joined.Generation == noGeneration {
-		if err := m.coordinator.callWithin(m.life, timeout, native.OpJoinGroup, &request, &joined); err != nil {
+		if err := m.coordinator.callWithin(ctx, timeout, native.OpJoinGroup, &request, &joined); err != nil {
 			return nil, err
 		}
 		request.MemberID, request.Generation = joined.MemberID, joined.Generation
@@ -36,16 +37,30 @@ func (m *member) join() ([]TopicPartition, error) {
 	sync := native.Sync{Membership: request.Membership}
 	if m.plan = nil; joined.LeaderID == joined.MemberID {
 		var err error
-		if sync.Assignments, err = m.lead(&joined); err != nil {
+		if sync.Assignments, err = m.lead(ctx, &joined); err != nil {
 			return nil, err
 		}
 	}
 	var synced native.Synced
-	if err := m.coordinator.callWithin(m.life, timeout, native.OpSyncGroup, &sync, &synced); err != nil {
+	if err := m.coordinator.callWithin(ctx, timeout, native.OpSyncGroup, &sync, &synced); err != nil {
 		return nil, err
 	}
 	m.ownedGeneration = joined.Generation
 	return decodeAssignment(synced.Assignment)
+}
+
+// finishJoin answers a commit that was refused because the group went on with a join that Close
+// had cut short. The partitions are still the member's, and it may commit once it has caught up.
+func (m *member) finishJoin(ctx context.Context, refusal error) error {
+	m.finishing.Lock()
+	defer m.finishing.Unlock()
+	if code := codeOf(refusal); !m.joinCutShort || code != errcode.IllegalGeneration && code != errcode.RebalanceInProgress {
+		return refusal
+	}
+	if _, err := m.join(ctx); err != nil && codeOf(err) != errcode.RebalanceInProgress {
+		return err
+	}
+	return transientError{refusal}
 }
 
 func (m *member) setJoining(joining bool) {
@@ -70,7 +85,7 @@ func (m *member) joinRequest() native.Join {
 }
 
 // lead shares out the partitions, and notes in m.plan what to watch for changes.
-func (m *member) lead(joined *native.Joined) ([]native.NamedBytes, error) {
+func (m *member) lead(ctx context.Context, joined *native.Joined) ([]native.NamedBytes, error) {
 	if !assign.Known(joined.Protocol) {
 		return nil, protocolErrorf("the group chose the assignor %q, which this member did not offer", joined.Protocol)
 	}
@@ -86,7 +101,7 @@ func (m *member) lead(joined *native.Joined) ([]native.NamedBytes, error) {
 	}
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
-	counts, err := m.countPartitions(m.life, topics)
+	counts, err := m.countPartitions(ctx, topics)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,10 @@ type member struct {
 	native.Membership
 	joining bool
 
-	// For run alone.
+	finishing    sync.Mutex
+	joinCutShort bool // guarded by finishing, and set as run ends
+
+	// For run alone, and after it for finishJoin and quit.
 	ownedGeneration int32
 	plan            *plan                // nil unless the member leads the group
 	parting         []native.GroupOffset // of revoked partitions, until they are committed
@@ -43,9 +46,10 @@ var errIdle = fmt.Errorf("%w: Poll was not called within MaxPollInterval", ErrNo
 
 func (m *member) run() {
 	var delay backoff
+	var joined bool
 	for m.life.Err() == nil {
-		assigned, err := m.join()
-		if err == nil {
+		assigned, err := m.join(m.life)
+		if joined = err == nil; joined {
 			delay = backoff{}
 			err = m.serve(assigned)
 		}
@@ -65,6 +69,9 @@ func (m *member) run() {
 			sleep(m.life, delay.next())
 		}
 	}
+	m.finishing.Lock()
+	defer m.finishing.Unlock()
+	m.joinCutShort = !joined
 }
 
 // serve takes the member through one generation. It returns nil when it is time to join the next.
@@ -241,7 +248,10 @@ func (m *member) lose(cause error) {
 // quit is the member's part of Close. run has ended.
 func (m *member) quit(ctx context.Context) (err error) {
 	owned := m.assignment()
-	if m.Generation == noGeneration {
+	m.mu.Lock()
+	out := m.Generation == noGeneration
+	m.mu.Unlock()
+	if out {
 		notify(ctx, m.OnLost, owned)
 		return m.leave(ctx)
 	}
