@@ -9,7 +9,7 @@ SEEDS ?= 50000
 # Every package but those that only drive other processes: the race detector
 # cannot see into a child. The simulator runs each seed on one goroutine.
 RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$' -e '/simulator$$')
-# So do these property tests, which take two minutes under the detector.
+# These property tests also use one goroutine, and take two minutes under the detector.
 RACE_SKIP = TestRandomHistoriesKeepMemory|TestTheSameEventsHaveTheSameEffects|TestNoPartitionHasTwoOwners|TestMetadataStaysWellFormed
 
 .DEFAULT_GOAL := help

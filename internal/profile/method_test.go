@@ -237,9 +237,9 @@ func TestFrequentSystemCallsAreTimedInWindows(t *testing.T) {
 		}
 	})
 	calls := 0
-	// One window on a crowded machine is a poor sample. Unscaled, the count would stay below a third.
-	r := await(t, s, "an estimate from less than a third of the time to settle on the truth", func(r *report.Report) bool {
-		if share := r.Method.SyscallShare; share > 0 && share < 0.33 && math.Abs(float64(r.Reactors[0].Syscalls.Count)/float64(calls)-1) < 0.25 {
+	// One window on a crowded machine is a poor sample. Unscaled, the count would stay below 30% of the truth.
+	r := await(t, s, "an estimate from less than 30% of the time to settle on the truth", func(r *report.Report) bool {
+		if share := r.Method.SyscallShare; share > 0 && share < 0.3 && math.Abs(float64(r.Reactors[0].Syscalls.Count)/float64(calls)-1) < 0.25 {
 			return true
 		}
 		echo(t, client, 10, 1)
