@@ -12,8 +12,9 @@ import (
 func main() { os.Exit(cli.Execute(newRootCommand())) }
 
 func newRootCommand() *cobra.Command {
-	root := &cobra.Command{Use: "penstock", Short: "Penstock is a fast message broker that speaks Kafka's protocol"}
+	root := &cobra.Command{Use: "penstock", Short: "Penstock is a fast message broker that speaks Kafka's protocol", Version: cli.Version()}
 	root.AddCommand(newServeCommand(), newProfileCommand())
 	root.AddCommand(cli.Commands()...)
+	root.AddCommand(cli.HostCommands()...)
 	return root
 }

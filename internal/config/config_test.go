@@ -172,8 +172,6 @@ func TestBadBrokerSettingGivesOneClearLine(t *testing.T) {
 		"authorizer.class.name=X":                      "requests are not authorized",
 		"broker.session.timeout.ms=1000":               "broker.heartbeat.interval.ms (2000) must not exceed",
 		"replica.selector.class=my.Own":                "must be org.apache.kafka.common.replica.RackAwareReplicaSelector",
-		"log.dirs=/data":                               "use --data-dir",
-		"controller.quorum.voters=1@a,2@b":             "cannot join a Kafka quorum",
 		"listener.security.protocol.map=PLAINTEXT:SSL": "neither encrypted nor authenticated",
 	} {
 		_, err := Parse(pairs(given))

@@ -72,11 +72,11 @@ func groupTable() string {
 	return strings.Join(rows, "")
 }
 
-// foreignTable has a row for each first word. It leaves the refused settings to refusalTable.
+// foreignTable has a row for each first word. It leaves out the refused and the placing settings.
 func foreignTable() string {
 	byWord := make(map[string][]string)
 	for _, d := range foreignSettings().all {
-		if checkRefusals(d.name, "1@a,2@b") == nil {
+		if checkRefusals(d.name, "1@a,2@b") == nil && !slices.Contains(Placing, d.name) {
 			word, _, _ := strings.Cut(d.name, ".")
 			byWord[word] = append(byWord[word], code(d.name)+map[bool]string{true: "†"}[d.dynamic])
 		}

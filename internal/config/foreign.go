@@ -75,20 +75,14 @@ var refusals = []refusal{
 		names:  []string{"max.connections.per.ip", "max.connections.per.ip.overrides", "max.connection.creation.rate"},
 		reason: "the only limit on connections is max.connections",
 	},
-	{names: []string{"listeners"}, reason: "use --kafka-listen"},
-	{names: []string{"log.dir", "log.dirs", "metadata.log.dir"}, reason: "use --data-dir"},
-	{
-		names:    []string{"controller.quorum.voters", "controller.quorum.bootstrap.servers"},
-		reason:   "use --peers; the broker cannot join a Kafka quorum",
-		harmless: rule{"a single node", func(v string) bool { return len(items(v)) <= 1 }},
-	},
-	{
-		names:    []string{"process.roles"},
-		reason:   "every broker can be the controller",
-		harmless: rule{"both roles", oneOf("broker,controller", "controller,broker").allows},
-	},
 	{names: []string{"remote.log.storage.system.enable"}, reason: "there is no tiered storage", harmless: off},
 	{names: []string{"transaction.two.phase.commit.enable"}, reason: "there is no two-phase commit", harmless: off},
+}
+
+// Placing are the settings that say where a broker listens, stores and votes. The command turns them into options, so the broker has no use for them.
+var Placing = []string{
+	"listeners", "controller.listener.names", "log.dir", "log.dirs", "metadata.log.dir",
+	"process.roles", "controller.quorum.voters", "controller.quorum.bootstrap.servers",
 }
 
 func securesNoListener(protocolMap string) bool {

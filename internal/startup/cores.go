@@ -1,4 +1,4 @@
-package main
+package startup
 
 import (
 	"io/fs"
@@ -21,7 +21,7 @@ func usableCores() int {
 // root, rounded up to whole cores.
 func quotaCores(root fs.FS) int {
 	cores := math.MaxInt
-	for line := range strings.Lines(readText(root, "proc/self/cgroup")) {
+	for line := range strings.Lines(readKernelFile(root, "proc/self/cgroup")) {
 		// Each line is ID:CONTROLLERS:PATH, without controllers for cgroup v2.
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) != 3 || (fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "cpu")) {
@@ -38,9 +38,9 @@ func quotaCores(root fs.FS) int {
 }
 
 func groupQuotaCores(root fs.FS, dir string) int {
-	text := readText(root, path.Join(dir, "cpu.max"))
+	text := readKernelFile(root, path.Join(dir, "cpu.max"))
 	if text == "" {
-		text = readText(root, path.Join(dir, "cpu.cfs_quota_us")) + " " + readText(root, path.Join(dir, "cpu.cfs_period_us"))
+		text = readKernelFile(root, path.Join(dir, "cpu.cfs_quota_us")) + " " + readKernelFile(root, path.Join(dir, "cpu.cfs_period_us"))
 	}
 	quotaText, periodText, _ := strings.Cut(text, " ")
 	quota, _ := strconv.Atoi(quotaText) // "max" and -1 both mean no quota
@@ -51,8 +51,8 @@ func groupQuotaCores(root fs.FS, dir string) int {
 	return (quota + period - 1) / period
 }
 
-// readText returns "" for a file that cannot be read: most of these do not exist.
-func readText(root fs.FS, name string) string {
+// readKernelFile returns "" for a file that cannot be read: most of these do not exist.
+func readKernelFile(root fs.FS, name string) string {
 	content, _ := fs.ReadFile(root, name)
 	return strings.TrimSpace(string(content))
 }

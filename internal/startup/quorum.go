@@ -1,0 +1,167 @@
+package startup
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/penstock-broker/penstock/internal/server"
+)
+
+const peersForm = "1@HOST:PORT,2@HOST:PORT,3@HOST:PORT"
+
+// hasRole takes a node that names no roles to have both.
+func (p *Plan) hasRole(role string) bool {
+	roles := items(p.given["process.roles"].text)
+	return len(roles) == 0 || slices.Contains(roles, role)
+}
+
+func (p *Plan) nodeID() (id int32, isGiven bool) {
+	n, err := strconv.ParseInt(cmp.Or(p.given["node.id"].text, p.given["broker.id"].text), 10, 32)
+	if err != nil || n < 0 {
+		return 1, false
+	}
+	return int32(n), true
+}
+
+// mapQuorum turns Kafka's controllers into peers, and its controller listener into the cluster port.
+func (p *Plan) mapQuorum(bound, advertised listenerSet) {
+	roles := p.given["process.roles"]
+	if slices.ContainsFunc(items(roles.text), func(role string) bool { return role != "broker" && role != "controller" }) {
+		p.fault(roles.Source, "invalid value %.100q for process.roles: must be broker,controller or broker", roles.text)
+		return
+	}
+	if !p.hasRole("broker") {
+		p.fault(roles.Source, "every Penstock node is a broker, and the voters among them elect the controller; "+
+			"retire this node, and list three brokers in controller.quorum.voters, each with process.roles=broker,controller")
+		return
+	}
+
+	voters, bootstrap := p.given["controller.quorum.voters"], p.given["controller.quorum.bootstrap.servers"]
+	switch {
+	case p.overridden(peersKey, cmp.Or(voters.Source, bootstrap.Source)):
+	case voters.text != "":
+		p.mapVoters(voters)
+	case bootstrap.text != "" && (len(items(bootstrap.text)) > 1 || !isOwn(bootstrap.text, bound, advertised)):
+		p.fault(bootstrap.Source, "controller.quorum.bootstrap.servers names other nodes but not their ids; set %s=%s in its place",
+			bootstrap.spell("controller.quorum.voters"), peersForm)
+	case !p.hasRole("controller"):
+		p.fault(roles.Source, "a node that is only a broker needs voters to join; set %s=%s", roles.spell("controller.quorum.voters"), peersForm)
+	default:
+		p.refuseZooKeeperCluster()
+	}
+	if p.given[peersKey].text != "" {
+		p.mapClusterPort(bound, advertised)
+	}
+}
+
+func (p *Plan) mapVoters(given assignment) {
+	const key = "controller.quorum.voters"
+	list := strings.Join(items(given.text), ",")
+	voters, err := server.ParsePeers(list)
+	if err != nil {
+		p.fault(given.Source, "%s", strings.Replace(err.Error(), "--peers", key, 1))
+		return
+	}
+	id, _ := p.nodeID()
+	_, votes := voters[id]
+	switch roles := p.given["process.roles"]; {
+	case roles.text != "" && votes && !p.hasRole("controller"):
+		p.fault(given.Source, "node %d is in %s, so process.roles must be broker,controller", id, key)
+	case roles.text != "" && !votes && p.hasRole("controller"):
+		p.fault(given.Source, "node %d has the controller role but is not in %s; add it there, or correct node.id", id, key)
+	case votes && len(voters) == 1:
+		p.notice(given.Source, "this node is the only voter, so it runs alone with no cluster port; if other brokers are to join it, set %s=%s",
+			given.spell(peersKey), list)
+	default:
+		p.derive(peersKey, list, given.via(key))
+	}
+}
+
+// isOwn reports whether an address is that of this node's controller listener.
+func isOwn(address string, bound, advertised listenerSet) bool {
+	host, port, _ := splitAddress(address)
+	machine, _ := os.Hostname() // an empty one matches nothing
+	return slices.ContainsFunc(slices.Concat(bound.controllers, advertised.controllers), func(l listener) bool {
+		return l.port == port && host != "" && (OnLoopback(address) || strings.EqualFold(host, l.host) || strings.EqualFold(host, machine))
+	})
+}
+
+// refuseZooKeeperCluster keeps the brokers of one cluster from each starting alone, and taking writes that the others never see.
+func (p *Plan) refuseZooKeeperCluster() {
+	connect := p.given["zookeeper.connect"]
+	if connect.text == "" {
+		return
+	}
+	clustered := len(items(connect.text)) > 1
+	for _, name := range []string{"default.replication.factor", "offsets.topic.replication.factor", "transaction.state.log.replication.factor", "min.insync.replicas"} {
+		replicas, _ := strconv.Atoi(p.given[name].text) // its own check speaks of a bad one
+		clustered = clustered || replicas > 1
+	}
+	wayOut := connect.spell(peersKey) + "=" + peersForm
+	if clustered {
+		p.fault(connect.Source, "this looks like one broker of several, and they cannot meet through ZooKeeper; set %s on each, or remove zookeeper.connect to run alone", wayOut)
+	} else {
+		p.notice(connect.Source, "ZooKeeper is not used, so this broker runs alone; if it is one of several, set %s on each", wayOut)
+	}
+}
+
+func (p *Plan) mapClusterPort(bound, advertised listenerSet) {
+	voters, _ := server.ParsePeers(p.given[peersKey].text) // readPeers speaks of bad ones
+	id, _ := p.nodeID()
+	if len(bound.controllers) > 0 {
+		address := bound.controllers[0].address()
+		// Nobody is sent to any other interface, and there the port would need TLS.
+		if own, votes := voters[id]; votes && bound.controllers[0].host == "" && strings.HasSuffix(own, address) &&
+			!slices.ContainsFunc(slices.Collect(maps.Values(voters)), func(a string) bool { return !OnLoopback(a) }) {
+			address = own
+		}
+		p.derive(clusterListenKey, address, bound.Source)
+	}
+	if _, votes := voters[id]; !votes && len(advertised.controllers) > 0 && advertised.controllers[0].host != "" {
+		p.derive(clusterAdvertiseKey, advertised.controllers[0].address(), advertised.Source)
+	}
+}
+
+// readPeers fills in the voters, and finds what would stop the cluster port from opening.
+func (p *Plan) readPeers(list string) {
+	c, at := &p.Options.Cluster, p.given[peersKey].Source
+	if list == "" {
+		for _, key := range p.ownKeys {
+			if given := p.given[key]; strings.HasPrefix(key, ownPrefix+"cluster.") && given.text != "" && given.text != "false" {
+				p.fault(given.Source, "%s needs %s", given.spell(key), given.spell(peersKey))
+			}
+		}
+		return
+	}
+	var err error
+	if c.Voters, err = server.ParsePeers(list); err != nil {
+		p.fault(at, "%s", strings.Replace(err.Error(), "--peers", at.spell(peersKey), 1))
+		return
+	}
+	for _, key := range []string{"penstock.cluster.cert", "penstock.cluster.key", "penstock.cluster.ca"} {
+		// The value is not repeated: it may be the key itself, given by mistake.
+		if given := p.given[key]; given.text != "" {
+			if _, err := os.Stat(given.text); err != nil && !errors.Is(err, fs.ErrPermission) {
+				p.fault(given.Source, "%s must be the path of a PEM file, and no file has the path given", given.spell(key))
+			}
+		}
+	}
+	id, hasID := p.nodeID()
+	listen, listenAt := cmp.Or(c.Listen, c.Voters[id]), cmp.Or(p.given[clusterListenKey].Source, at)
+	switch own := listenAt.spell; {
+	case !hasID:
+		p.fault(at, "a broker with peers needs its own id; set %s or --node-id", at.spell("node.id"))
+	case listen == "":
+		p.fault(at, "node %d is not a voter, so it needs %s=HOST:PORT for the other brokers to reach it; the voters must be Penstock brokers too",
+			id, own(clusterListenKey))
+	case !OnLoopback(listen) && !c.Insecure && c.CertFile+c.KeyFile+c.CAFile == "":
+		p.fault(listenAt, "the cluster port, %s, is not on loopback, and whoever reaches it can read and change all data; give %s, %s and %s, or waive that with %s=true",
+			listen, own("penstock.cluster.cert"), own("penstock.cluster.key"), own("penstock.cluster.ca"), own("penstock.cluster.insecure"))
+	}
+}
