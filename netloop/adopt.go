@@ -1,14 +1,17 @@
 package netloop
 
 import (
+	"crypto/tls"
 	"errors"
-	"io"
+	"fmt"
 	"net"
 	"os"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/penstock-broker/penstock/internal/tlswire"
 )
 
 // adoptions keeps Adopt and Shutdown apart.
@@ -23,38 +26,51 @@ func (a *adoptions) end() {
 	a.ended = true
 }
 
-// Adopt serves a connection that was accepted or dialled elsewhere, and owns it
-// whatever the outcome. No limit refuses it. A socket moves to a reactor; any
-// other connection, such as one under TLS, is relayed to it by two goroutines.
-// After Shutdown has begun the error is net.ErrClosed.
+// Adopt serves a socket that was accepted or dialled elsewhere, and owns it
+// whatever the outcome. No limit refuses it. The broker's cluster port also
+// brings its TLS connections. After Shutdown has begun the error is net.ErrClosed.
 func (e *Engine) Adopt(conn net.Conn, open func(*Conn) Handler) error {
 	e.adoptions.mu.RLock()
 	defer e.adoptions.mu.RUnlock()
 	if e.adoptions.ended {
 		return errors.Join(net.ErrClosed, conn.Close())
 	}
-	peer := conn.RemoteAddr()
-	var fd int
-	var err error
-	if socket, bare := conn.(syscall.Conn); bare {
-		fd, err = duplicate(socket)
-		_ = conn.Close()
-	} else if fd, err = relay(conn); err != nil {
-		_ = conn.Close()
-	}
-	if err == nil {
-		e.assign(fd, peer, open)
+	e.seats.take(seat{})
+	err := e.takeOver(conn, seat{}, open)
+	if err != nil {
+		e.seats.leave(seat{})
 	}
 	return err
 }
 
-// assign gives a connection to the reactor that has the fewest.
-func (e *Engine) assign(fd int, peer net.Addr, open func(*Conn) Handler) {
-	owner := e.quietestLoop()
-	owner.load.Add(1)
-	e.connections.Add(1)
+// takeOver moves a connection from Go's poller to a reactor. It closes conn.
+func (e *Engine) takeOver(conn net.Conn, taken seat, open func(*Conn) Handler) error {
+	c := &Conn{peer: conn.RemoteAddr(), seat: taken}
+	if encrypted, ok := conn.(*tls.Conn); ok {
+		c.tls = &secured{state: encrypted.ConnectionState()}
+		var err error
+		if c.tls.session, conn, err = tlswire.Detach(encrypted, &c.tls.sealed); err != nil {
+			return errors.Join(err, encrypted.Close())
+		}
+	}
+	defer conn.Close()
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return fmt.Errorf("a %T is not a socket", conn)
+	}
+	var err error
+	if c.fd, err = duplicate(socket); err == nil {
+		e.assign(c, open)
+	}
+	return err
+}
+
+// assign gives a connection that has its seat to the reactor with the fewest.
+func (e *Engine) assign(c *Conn, open func(*Conn) Handler) {
+	c.loop = e.quietestLoop()
+	c.loop.load.Add(1)
 	e.open.Add(1)
-	owner.post(func() { owner.adopt(fd, peer, open) })
+	c.loop.post(func() { c.loop.adopt(c, open) })
 }
 
 // duplicate returns another descriptor of a socket, which shares its non-blocking mode.
@@ -67,20 +83,4 @@ func duplicate(socket syscall.Conn) (fd int, err error) {
 		return -1, controlErr
 	}
 	return fd, os.NewSyscallError("fcntl", err)
-}
-
-// relay returns one end of a socket pair whose other end is joined to conn.
-func relay(conn net.Conn) (fd int, err error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return -1, os.NewSyscallError("socketpair", err)
-	}
-	near := os.NewFile(uintptr(pair[1]), "relay")
-	pump := func(to io.Writer, from io.Reader) {
-		_, _ = io.Copy(to, from) // either end learns of a failure by the close
-		_, _ = near.Close(), conn.Close()
-	}
-	go pump(near, conn)
-	go pump(conn, near)
-	return pair[0], nil
 }

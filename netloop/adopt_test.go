@@ -2,15 +2,15 @@ package netloop
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"testing"
 	"time"
-)
 
-// wrapped hides a socket, as TLS does.
-type wrapped struct{ net.Conn }
+	"github.com/penstock-broker/penstock/internal/tlswire"
+)
 
 func (f *fixture) socketPair() (near, far net.Conn) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -25,19 +25,35 @@ func (f *fixture) socketPair() (near, far net.Conn) {
 	return near, far
 }
 
+// tlsPair has shaken hands at both ends.
+func (f *fixture) tlsPair() (near, far net.Conn) {
+	server, client := tlsConfigs(f.T)
+	near, far = f.socketPair()
+	near, far = tls.Client(tlswire.New(near, nil), client), tls.Server(far, server)
+	done := make(chan error)
+	go func() { done <- far.(*tls.Conn).Handshake() }()
+	f.check(errors.Join(near.(*tls.Conn).Handshake(), <-done))
+	return near, far
+}
+
+func TestOnlySocketsAreAdopted(t *testing.T) {
+	f := start(t, Options{})
+	near, far := net.Pipe()
+	if err := f.engine.Adopt(near, f.open); err == nil {
+		t.Error("a pipe was adopted")
+	}
+	f.expectClosed(far)
+}
+
 func TestAnAdoptedConnectionIsServedUntilShutdown(t *testing.T) {
-	for name, wrap := range map[string]func(net.Conn) net.Conn{
-		"a socket":  func(c net.Conn) net.Conn { return c },
-		"any other": func(c net.Conn) net.Conn { return wrapped{c} },
-	} {
+	for name, pair := range map[string]func(*fixture) (near, far net.Conn){"plaintext": (*fixture).socketPair, "TLS": (*fixture).tlsPair} {
 		t.Run(name, func(t *testing.T) {
 			f := start(t, Options{MaxConnections: func() int { return 1 }})
-			open := func(c *Conn) Handler { return &testHandler{fixture: f, conn: c, timer: c.NewTimer(func() {})} }
 			var far net.Conn
 			for range 2 {
 				var near net.Conn
-				near, far = f.socketPair()
-				f.check(f.engine.Adopt(wrap(near), open))
+				near, far = pair(f)
+				f.check(f.engine.Adopt(near, f.open))
 			}
 			sent := frame(echo, bytes.Repeat([]byte("x"), 1<<20))
 			_, err := far.Write(sent)
@@ -48,8 +64,8 @@ func TestAnAdoptedConnectionIsServedUntilShutdown(t *testing.T) {
 			}
 
 			f.shutdown()
-			near, late := f.socketPair()
-			if err := f.engine.Adopt(wrap(near), open); !errors.Is(err, net.ErrClosed) {
+			near, late := pair(f)
+			if err := f.engine.Adopt(near, f.open); !errors.Is(err, net.ErrClosed) {
 				t.Errorf("after the shutdown Adopt gave %v", err)
 			}
 			for _, conn := range []net.Conn{far, late} {

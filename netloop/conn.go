@@ -37,6 +37,7 @@ type Conn struct {
 	fd      int
 	peer    net.Addr
 	handler Handler
+	tls     *secured // nil for plaintext
 
 	input  input
 	output output
@@ -50,13 +51,13 @@ type Conn struct {
 	inputEnded bool
 	closed     bool
 	offload    offload
+	seat       seat
 }
 
-func (l *loop) adopt(fd int, peer net.Addr, open func(*Conn) Handler) {
-	c := &Conn{loop: l, fd: fd, peer: peer}
-	l.conns[fd] = c
+func (l *loop) adopt(c *Conn, open func(*Conn) Handler) {
+	l.conns[c.fd] = c
 	if l.ring != nil {
-		c.ring = l.ring.watchOf(fd)
+		c.ring = l.ring.watchOf(c.fd)
 	}
 	c.probe.Open(&l.probe)
 	c.startWatchdog()
@@ -138,11 +139,17 @@ func (c *Conn) touch() {
 // interest and, at the end, closing.
 func (c *Conn) serve() {
 	c.offerAgain()
+	if c.tls != nil && c.input.held() {
+		c.readSurplus()
+	}
 	c.touched = false
 	if c.fd >= 0 {
 		c.flush()
 	}
 	c.review()
+	if c.tls != nil && c.input.held() && c.wantsInput() {
+		c.touch()
+	}
 }
 
 func (c *Conn) offerAgain() {
@@ -191,6 +198,10 @@ func (c *Conn) endInput() {
 // release frees a closed connection. Its input stays while offloaded work reads it.
 func (c *Conn) release() {
 	if c.fd >= 0 {
+		c.loop.engine.seats.leave(c.seat) // first, so that a peer that sees the close finds the seat free
+		if c.tls != nil {
+			c.endTLS()
+		}
 		// Closing alone would leave the descriptor in the poller if a child
 		// process being started holds a copy.
 		c.setInterest(interestNone)
@@ -203,7 +214,6 @@ func (c *Conn) release() {
 		c.discardOutput()
 		c.probe.Close()
 		c.loop.load.Add(-1)
-		c.loop.engine.connections.Add(-1)
 	}
 	if c.offload.running || c.handler == nil {
 		return

@@ -12,8 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/penstock-broker/penstock/internal/ratelog"
@@ -25,7 +25,13 @@ type Options struct {
 	Reactors int
 	// MaxConnections is asked at each new connection for the count beyond which
 	// it is refused. It must not block. Nil, or an answer of 0, means no limit.
+	// A connection counts from before its TLS handshake.
 	MaxConnections func() int
+	// MaxConnectionsFrom is the same for one IP address, but an answer of 0 admits none.
+	MaxConnectionsFrom func(netip.Addr) int
+	// MaxCreationRate is asked in the same way for how many connections are accepted
+	// in a second. Others wait in the backlog. Nil, or an answer of 0, means no limit.
+	MaxCreationRate func() int
 	// IO is what the reactors run on.
 	IO IO
 	// IdleTimeout closes a connection that moved no bytes for this long and is
@@ -45,10 +51,12 @@ type Engine struct {
 	loops   []*loop
 	budget  *budget
 
-	adoptions   adoptions
-	connections atomic.Int64
-	open        sync.WaitGroup // a connection counts until its offloaded work has ended too
-	running     sync.WaitGroup
+	adoptions  adoptions
+	handshakes handshakes
+	seats      seats
+	pace       pace           // belongs to the first loop
+	open       sync.WaitGroup // a connection counts until its offloaded work has ended too
+	running    sync.WaitGroup
 }
 
 // Start starts the reactors.
@@ -56,13 +64,12 @@ func Start(options Options) (*Engine, error) {
 	if options.Logger == nil {
 		options.Logger = slog.Default()
 	}
-	if options.MaxConnections == nil {
-		options.MaxConnections = func() int { return 0 }
-	}
 	if err := options.IO.Check(); err != nil {
 		return nil, err
 	}
 	e := &Engine{options: options, logger: ratelog.Wrap(options.Logger), budget: newBudget()}
+	e.seats.byAddr = map[netip.Addr]int{}
+	e.handshakes.computing = make(chan struct{}, max(options.Reactors/2, 1))
 	if err := e.startChosenLoops(); err != nil {
 		return nil, err
 	}
@@ -87,16 +94,17 @@ func (e *Engine) startLoops(io IO) error {
 func (e *Engine) Reactors() int { return len(e.loops) }
 
 // Connections returns the number of open connections.
-func (e *Engine) Connections() int { return int(e.connections.Load()) }
+func (e *Engine) Connections() int { return int(e.seats.total.Load()) }
 
 // Shutdown stops accepting and reading, lets each connection send the answers
 // that it owes, and stops the reactors. When ctx ends it closes the
 // connections that remain. It always waits for offloaded work.
 func (e *Engine) Shutdown(ctx context.Context) error {
 	e.adoptions.end()
-	// The first loop accepts. Once it has stopped, every connection has been
-	// posted to its loop, ahead of the call below.
+	// The first loop accepts. Once it and the handshakes have stopped, every
+	// connection has been posted to its loop, ahead of the call below.
 	e.loops[0].call(e.loops[0].closeListeners)
+	e.handshakes.end()
 	e.eachConn((*Conn).endInput)
 
 	closed := make(chan struct{})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -32,6 +33,8 @@ const (
 	later   = 'l' // the same, from a timer
 	park    = 'p' // the same, only when input ends
 	amplify = 'a' // answer with as many KiB as the payload has bytes
+	file    = 'f' // answer with the fixture's file, from the position in the payload
+	whoami  = 'w' // answer with a frame of the client certificate's name
 	crash   = 'c'
 )
 
@@ -46,6 +49,8 @@ type fixture struct {
 	gate     chan struct{}
 	entered  chan struct{}
 	shutdown func()
+	client   *tls.Config // nil for plaintext
+	stored   *storedFile
 
 	mu  sync.Mutex
 	log strings.Builder
@@ -65,19 +70,41 @@ func (f *fixture) logged(text string) bool {
 
 func start(t *testing.T, options Options) *fixture {
 	t.Helper()
-	f := &fixture{T: t, gate: make(chan struct{}), entered: make(chan struct{}, 100)}
-	options.IO = cmp.Or(options.IO, IO(harness.IO()))
-	options.Reactors, options.Logger = 2, slog.New(slog.NewTextHandler(f, nil))
+	f := startEngine(t, options)
+	listener := f.listen()
+	f.addr = listener.Addr().String()
+	f.check(f.engine.Serve(listener, f.open))
+	return f
+}
+
+type starter func(*testing.T, Options) *fixture
+
+// bothWays runs a test without TLS and with it.
+func bothWays(t *testing.T, test func(*testing.T, starter)) {
+	t.Run("plaintext", func(t *testing.T) { test(t, start) })
+	t.Run("TLS", func(t *testing.T) { test(t, startTLS) })
+}
+
+func (f *fixture) listen() *Listener {
 	listener, err := Listen("tcp", "127.0.0.1:0")
 	f.check(err)
-	f.addr = listener.Addr().String()
+	return listener
+}
+
+func (f *fixture) open(c *Conn) Handler {
+	h := &testHandler{fixture: f, conn: c}
+	h.timer = c.NewTimer(h.answer)
+	return h
+}
+
+func startEngine(t *testing.T, options Options) *fixture {
+	t.Helper()
+	f := &fixture{T: t, gate: make(chan struct{}), entered: make(chan struct{}, 100), stored: &storedFile{}}
+	options.IO = cmp.Or(options.IO, IO(harness.IO()))
+	options.Reactors, options.Logger = 2, slog.New(slog.NewTextHandler(f, nil))
+	var err error
 	f.engine, err = Start(options)
 	f.check(err)
-	f.check(f.engine.Serve(listener, func(c *Conn) Handler {
-		h := &testHandler{fixture: f, conn: c}
-		h.timer = c.NewTimer(h.answer)
-		return h
-	}))
 	f.shutdown = sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
@@ -86,6 +113,9 @@ func start(t *testing.T, options Options) *fixture {
 		}
 		if used := f.usedBytes(); used != 0 {
 			t.Errorf("%d bytes of the budget were never given back", used)
+		}
+		if n, ranges := f.engine.Connections(), f.stored.queued.Load(); n != 0 || len(f.engine.seats.byAddr) != 0 || ranges != 0 {
+			t.Errorf("%d connections still count, by address %v, and %d file ranges are held", n, f.engine.seats.byAddr, ranges)
 		}
 	})
 	t.Cleanup(f.shutdown)
@@ -113,9 +143,24 @@ func (f *fixture) eventually(what string, condition func() bool) {
 	}
 }
 
-func (f *fixture) dial() *net.TCPConn {
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+func (f *fixture) dial() halfCloser {
 	f.Helper()
-	conn, err := net.Dial("tcp", f.addr)
+	if f.client == nil {
+		return f.dialTCP(f.addr)
+	}
+	conn := tls.Client(f.dialTCP(f.addr), f.client)
+	f.check(conn.Handshake())
+	return conn
+}
+
+func (f *fixture) dialTCP(addr string) *net.TCPConn {
+	f.Helper()
+	conn, err := net.Dial("tcp", addr)
 	f.check(err)
 	f.check(conn.SetDeadline(time.Now().Add(patience)))
 	f.Cleanup(func() { _ = conn.Close() })
@@ -175,6 +220,10 @@ func (h *testHandler) Receive(input []byte) (consumed, frameBytes int) {
 			h.conn.Output().AddBytes(rest[:size])
 		case amplify:
 			h.conn.Output().AddBytes(make([]byte, (size-5)<<10))
+		case file:
+			h.stored.addTo(h.conn.Output(), int(binary.BigEndian.Uint32(rest[5:])))
+		case whoami:
+			h.conn.Output().AddBytes(frame(whoami, []byte(h.conn.TLS().PeerCertificates[0].Subject.CommonName)))
 		case later:
 			h.timer.Reset(time.Millisecond)
 			h.owed = bytes.Clone(rest[:size])
@@ -220,9 +269,13 @@ func (h *testHandler) InputEnded() {
 }
 
 func TestFramesOfAnySizeInAnyPiecesAreAnsweredInOrder(t *testing.T) {
-	for name, options := range map[string]Options{"sleeping": {}, "spinning": {BusyPoll: 100 * time.Microsecond}} {
+	for name, begin := range map[string]func(*testing.T) *fixture{
+		"sleeping": func(t *testing.T) *fixture { return start(t, Options{}) },
+		"spinning": func(t *testing.T) *fixture { return start(t, Options{BusyPoll: 100 * time.Microsecond}) },
+		"TLS":      func(t *testing.T) *fixture { return startTLS(t, Options{}) },
+	} {
 		t.Run(name, func(t *testing.T) {
-			f := start(t, options)
+			f := begin(t)
 			close(f.gate)
 			random := rand.New(rand.NewPCG(7, 7))
 			var stream []byte
@@ -251,44 +304,50 @@ func TestFramesOfAnySizeInAnyPiecesAreAnsweredInOrder(t *testing.T) {
 }
 
 func TestRequestsSentBeforeAHalfCloseAreAnswered(t *testing.T) {
-	f := start(t, Options{})
-	close(f.gate)
-	conn := f.dial()
-	stream := bytes.Join([][]byte{frame(later, []byte("1")), frame(slow, []byte("2")), frame(echo, []byte("3"))}, nil)
-	f.send(conn, stream)
-	f.check(conn.CloseWrite())
-	f.expect(conn, stream)
-	f.expectClosed(conn)
+	bothWays(t, func(t *testing.T, start starter) {
+		f := start(t, Options{})
+		close(f.gate)
+		conn := f.dial()
+		stream := bytes.Join([][]byte{frame(later, []byte("1")), frame(slow, []byte("2")), frame(echo, []byte("3"))}, nil)
+		f.send(conn, stream)
+		f.check(conn.CloseWrite())
+		f.expect(conn, stream)
+		f.expectClosed(conn)
+	})
 }
 
 func TestAParkedConnectionIsFreedWhenItsPeerLeaves(t *testing.T) {
-	f := start(t, Options{})
-	conn := f.dial()
-	f.send(conn, frame(park, nil))
-	<-f.entered
-	f.check(conn.Close())
-	f.eventually("it is closed", func() bool { return f.engine.Connections() == 0 })
+	bothWays(t, func(t *testing.T, start starter) {
+		f := start(t, Options{})
+		conn := f.dial()
+		f.send(conn, frame(park, nil))
+		<-f.entered
+		f.check(conn.Close())
+		f.eventually("it is closed", func() bool { return f.engine.Connections() == 0 })
+	})
 }
 
 func TestShutdownSendsWhatIsOwed(t *testing.T) {
-	f := start(t, Options{})
-	parked, working, idle := f.dial(), f.dial(), f.dial()
-	f.roundTrip(idle, frame(echo, nil))
-	f.send(parked, frame(park, []byte("p")))
-	f.send(working, frame(slow, []byte("s")))
-	<-f.entered
-	<-f.entered
+	bothWays(t, func(t *testing.T, start starter) {
+		f := start(t, Options{})
+		parked, working, idle := f.dial(), f.dial(), f.dial()
+		f.roundTrip(idle, frame(echo, nil))
+		f.send(parked, frame(park, []byte("p")))
+		f.send(working, frame(slow, []byte("s")))
+		<-f.entered
+		<-f.entered
 
-	go f.shutdown()
-	f.expectClosed(idle)
-	f.expect(parked, frame(park, []byte("p")))
-	close(f.gate)
-	f.expect(working, frame(slow, []byte("s")))
-	f.expectClosed(working)
-	if conn, err := net.Dial("tcp", f.addr); err == nil {
-		_ = conn.Close()
-		t.Error("the port is still open")
-	}
+		go f.shutdown()
+		f.expectClosed(idle)
+		f.expect(parked, frame(park, []byte("p")))
+		close(f.gate)
+		f.expect(working, frame(slow, []byte("s")))
+		f.expectClosed(working)
+		if conn, err := net.Dial("tcp", f.addr); err == nil {
+			_ = conn.Close()
+			t.Error("the port is still open")
+		}
+	})
 }
 
 func TestShutdownDoesNotWaitForeverOnAStalledReader(t *testing.T) {
@@ -302,14 +361,16 @@ func TestShutdownDoesNotWaitForeverOnAStalledReader(t *testing.T) {
 }
 
 func TestAPanicClosesOnlyItsConnection(t *testing.T) {
-	f := start(t, Options{})
-	good, bad := f.dial(), f.dial()
-	f.send(bad, frame(crash, nil))
-	f.expectClosed(bad)
-	f.roundTrip(good, frame(echo, []byte("still here")))
-	if !f.logged("internal error: a bug") {
-		t.Error("the panic was not logged")
-	}
+	bothWays(t, func(t *testing.T, start starter) {
+		f := start(t, Options{})
+		good, bad := f.dial(), f.dial()
+		f.send(bad, frame(crash, nil))
+		f.expectClosed(bad)
+		f.roundTrip(good, frame(echo, []byte("still here")))
+		if !f.logged("internal error: a bug") {
+			t.Error("the panic was not logged")
+		}
+	})
 }
 
 func TestIdleConnectionsAreClosedUnlessOwedAnAnswer(t *testing.T) {

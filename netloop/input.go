@@ -31,7 +31,8 @@ type input struct {
 	afterLargeFrame bool
 
 	surplus   surplus
-	readBytes int // ever
+	endHeld   bool // close_notify follows the surplus
+	readBytes int  // ever
 }
 
 func (in *input) hasRoomForFrame() bool {
@@ -51,9 +52,11 @@ func (c *Conn) wantsInput() bool {
 func (c *Conn) read() {
 	in := &c.input
 	switch {
-	case len(in.surplus.data) > 0:
+	case in.held():
 		c.readSurplus()
 	case c.ring.receiving():
+	case c.tls != nil && (in.hasRoomForFrame() || len(in.unread) < allowanceBytes):
+		c.readTLS()
 	case in.hasRoomForFrame():
 		c.readRestOfFrame()
 	case len(in.unread) < allowanceBytes:

@@ -1,10 +1,12 @@
 package netloop
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/panjf2000/gnet/v2/pkg/socket"
@@ -24,6 +26,10 @@ const (
 // Listener is a bound socket that is not being served yet. Clients that
 // connect before Engine.Serve wait in its backlog.
 type Listener struct {
+	// MaxConnections and MaxCreationRate are as in Options, for this listener
+	// alone. Both limits apply. Set them before it is served.
+	MaxConnections, MaxCreationRate func() int
+
 	fd   int
 	addr net.Addr
 	file os.FileInfo // of a Unix socket
@@ -71,13 +77,27 @@ func (l *Listener) Close() error { return errors.Join(l.removeFile(), closeDescr
 
 // Serve accepts connections from source until Shutdown. It calls open on each
 // connection's reactor to get its handler.
-func (e *Engine) Serve(source *Listener, open func(*Conn) Handler) (err error) {
+func (e *Engine) Serve(source *Listener, open func(*Conn) Handler) error {
+	return e.serve(source, nil, open)
+}
+
+// ServeTLS is Serve with TLS. A connection is opened once its handshake has
+// succeeded. Its file ranges are read and encrypted a piece at a time.
+func (e *Engine) ServeTLS(source *Listener, config *tls.Config, open func(*Conn) Handler) error {
+	if config == nil {
+		return errors.New("TLS needs a configuration")
+	}
+	return e.serve(source, config, open)
+}
+
+func (e *Engine) serve(source *Listener, config *tls.Config, open func(*Conn) Handler) (err error) {
 	l := e.loops[0]
 	l.call(func() {
-		if err = l.poller.watch(source.fd, interestNone, interestRead); err == nil {
-			accepting := &listener{Listener: source, loop: l, open: open}
-			accepting.retry = l.newTimer(accepting.resume)
-			l.listeners[source.fd] = accepting
+		accepting := &listener{Listener: source, loop: l, tls: config, open: open}
+		accepting.retry = l.newTimer(accepting.resume)
+		l.listeners[source.fd] = accepting
+		if err = l.poller.watch(source.fd, interestNone, interestRead); err != nil {
+			delete(l.listeners, source.fd)
 		}
 	})
 	return err
@@ -87,12 +107,20 @@ func (e *Engine) Serve(source *Listener, open func(*Conn) Handler) (err error) {
 type listener struct {
 	*Listener
 	loop  *loop
+	tls   *tls.Config // nil for plaintext
 	open  func(*Conn) Handler
 	retry *Timer
+
+	connections atomic.Int64
+	pace        pace
 }
 
 func (l *listener) accept() {
 	for range acceptsPerEvent {
+		if delay := l.delay(); delay > 0 {
+			l.rest(delay)
+			return
+		}
 		fd, peer, err := socket.Accept(l.fd)
 		switch {
 		case err == nil:
@@ -114,11 +142,15 @@ func (l *listener) peerAddr(peer unix.Sockaddr) net.Addr {
 	return socket.SockaddrToTCPOrUnixAddr(peer)
 }
 
-// pause stops watching the socket, which stays readable and would spin the loop.
 func (l *listener) pause(cause error) {
 	l.loop.engine.logger.Warn("cannot accept connections for now", "listener", l.addr, "cause", cause)
+	l.rest(acceptRetryDelay)
+}
+
+// rest stops watching the socket, which stays readable and would spin the loop.
+func (l *listener) rest(delay time.Duration) {
 	if l.loop.poller.watch(l.fd, interestRead, interestNone) == nil {
-		l.retry.Reset(acceptRetryDelay)
+		l.retry.Reset(delay)
 	}
 }
 
@@ -129,24 +161,19 @@ func (l *listener) resume() {
 }
 
 func (l *listener) admit(fd int, peer net.Addr) {
-	e := l.loop.engine
-	if cause := e.refusal(fd); cause != nil {
+	e, wanted := l.loop.engine, l.seatFor(peer)
+	if cause := e.refusal(fd, wanted); cause != nil {
 		e.logger.Warn("refused a connection", "peer", peer, "cause", cause)
 		_ = unix.Close(fd)
 		return
 	}
-	e.assign(fd, peer, l.open)
-}
-
-func (e *Engine) refusal(fd int) error {
-	if limit := e.options.MaxConnections(); limit > 0 && e.Connections() >= limit {
-		return fmt.Errorf("the limit of %d connections is reached", limit)
+	l.countNew()
+	e.seats.take(wanted)
+	if l.tls != nil {
+		l.shakeHands(fd, peer, wanted)
+	} else {
+		e.assign(&Conn{fd: fd, peer: peer, seat: wanted}, l.open)
 	}
-	// The kernel hands out the lowest free descriptor, so fd says how many are in use.
-	if limit, known := descriptorLimit(); known && uint64(fd)+spareDescriptors(limit) >= limit {
-		return fmt.Errorf("too many open files: %d of %d descriptors are in use and the rest are kept for storage; raise the limit (ulimit -n)", fd, limit)
-	}
-	return nil
 }
 
 func descriptorLimit() (count uint64, known bool) {

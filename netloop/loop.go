@@ -29,6 +29,7 @@ type loop struct {
 	timers  timers
 	spinner spinner
 	scratch []byte
+	records []byte // for TLS input, made when first needed
 	probe   probe.Reactor
 
 	conns     map[int]*Conn

@@ -58,9 +58,12 @@ func (c *Conn) PostWhenDrained(task *Task) { c.output.drained = task }
 func (c *Conn) flush() {
 	out := &c.output
 	wasCongested := c.Congested()
-	if out.queue.PendingBytes() > 0 {
+	if c.tls != nil {
+		c.flushTLS()
+	} else if out.queue.PendingBytes() > 0 {
 		c.probe.Sending(out.queue.PendingBytes())
-		c.sent(out.queue.Drain(c.fd, c.turnLimit()))
+		sentBytes, err := out.queue.Drain(c.fd, c.turnLimit())
+		c.sent(sentBytes, sentBytes, err)
 	}
 	c.afterFlush(wasCongested)
 }
@@ -73,12 +76,13 @@ func (c *Conn) turnLimit() int {
 	return turnBytes
 }
 
-func (c *Conn) sent(sentBytes int, err error) {
+// sent is told how much of the output has gone, and how much the socket took. They differ only under TLS.
+func (c *Conn) sent(sentBytes, wireBytes int, err error) {
 	if sentBytes < briefBytes && !c.output.blocked && c.output.queue.PendingBytes() == 0 {
 		c.loop.briefAt = c.loop.turnBegan
 	}
 	c.probe.Sent(sentBytes)
-	c.watch.movedBytes += sentBytes
+	c.watch.movedBytes += wireBytes
 	if err != nil {
 		c.closeOnSocketError(err)
 	}
@@ -87,7 +91,7 @@ func (c *Conn) sent(sentBytes int, err error) {
 func (c *Conn) afterFlush(wasCongested bool) {
 	out := &c.output
 	wasBlocked := out.blocked
-	out.blocked = out.queue.PendingBytes() > 0
+	out.blocked = out.queue.PendingBytes() > 0 || (c.tls != nil && c.tls.sealed.PendingBytes() > 0)
 	if out.blocked || wasBlocked {
 		c.chargeBacklog(wasBlocked)
 	}
@@ -105,6 +109,9 @@ func (c *Conn) afterFlush(wasCongested bool) {
 func (c *Conn) chargeBacklog(wasBlocked bool) {
 	out := &c.output
 	heldBytes := out.queue.MemoryBytes()
+	if c.tls != nil {
+		heldBytes += c.tls.sealed.MemoryBytes()
+	}
 	totalBytes := int(c.loop.engine.budget.backlogBytes.Add(int64(heldBytes - out.chargedBytes)))
 	out.chargedBytes = heldBytes
 	if wasBlocked {
@@ -112,7 +119,7 @@ func (c *Conn) chargeBacklog(wasBlocked bool) {
 	}
 	// A large answer cannot wait for the watchdog: a burst of them would pass
 	// the budget many times over before it looked.
-	if heldBytes > largeBacklogBytes && totalBytes-heldBytes > maxBacklogBytes {
+	if out.queue.MemoryBytes() > largeBacklogBytes && totalBytes-heldBytes > maxBacklogBytes {
 		c.Close(fmt.Errorf("the peer has not read a %d-byte answer, and slow readers already hold %d bytes", heldBytes, totalBytes-heldBytes))
 		return
 	}

@@ -55,7 +55,7 @@ func (w *watch) handle(e *event) (readBytes int) {
 	case errno == unix.ECANCELED:
 	case errno == 0, errno == unix.ENOBUFS:
 		c.ready() // a direct read finds the input, or its end
-	case errno != unix.ECONNRESET || len(c.input.surplus.data) == 0:
+	case errno != unix.ECONNRESET || !c.input.held():
 		c.closeOnSocketError(fmt.Errorf("read: %w", errno))
 	default: // what came before a reset is handled first, and then the input is found to have ended
 	}

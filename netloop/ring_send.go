@@ -38,7 +38,7 @@ func (b *sendBatch) complete(index int, outcome uring.Completion) {
 func (p *ringPoller) serve(conns []*Conn) {
 	for _, c := range slices.Backward(conns) {
 		c.offerAgain()
-		if len(c.input.surplus.data) > 0 {
+		if c.input.held() {
 			c.readSurplus()
 		}
 		c.touched = false
@@ -54,7 +54,7 @@ func (p *ringPoller) serve(conns []*Conn) {
 		if c.fd < 0 {
 			continue
 		}
-		if len(c.input.surplus.data) > 0 && c.wantsInput() {
+		if c.input.held() && c.wantsInput() {
 			c.touch()
 		}
 		p.steer(c.ring)
@@ -68,6 +68,13 @@ func (p *ringPoller) flush(c *Conn) {
 		p.steer(c.ring) // one that has paused must not receive in the call that sends
 	}
 	queue, s := &c.output.queue, &p.sends.sends[p.sends.count]
+	if c.tls != nil {
+		if queue.PendingBytes() > congestionBytes || c.seal() != nil || c.tls.coveredBytes < queue.PendingBytes() {
+			c.flush() // which meets the same error
+			return
+		}
+		queue = &c.tls.sealed
+	}
 	count, whole := queue.Gather(s.vectors[:])
 	if count == 0 || !whole {
 		clear(s.vectors[:count])
@@ -76,7 +83,7 @@ func (p *ringPoller) flush(c *Conn) {
 	}
 	s.conn, s.message.Iov = c, &s.vectors[0]
 	s.message.SetIovlen(count)
-	c.probe.Sending(queue.PendingBytes())
+	c.probeSending()
 	p.ring.Send(c.fd, &s.message, tag(opSend, p.sends.count))
 	if p.sends.count++; p.sends.count == batchSends {
 		p.submitSends()
@@ -103,11 +110,17 @@ func (p *ringPoller) submitSends() {
 func (s *send) finish() {
 	c, sentBytes := s.conn, max(int(s.outcome.Result), 0)
 	wasCongested := c.Congested()
-	c.output.queue.Advance(sentBytes)
+	plainBytes := sentBytes
+	if c.tls != nil {
+		c.tls.sealed.Advance(sentBytes)
+		plainBytes = c.retireSealed()
+	} else {
+		c.output.queue.Advance(sentBytes)
+	}
 	var err error
 	if errno := s.outcome.Errno(); errno != 0 && errno != unix.EAGAIN {
 		err = os.NewSyscallError("send", errno)
 	}
-	c.sent(sentBytes, err)
+	c.sent(plainBytes, sentBytes, err)
 	c.afterFlush(wasCongested)
 }

@@ -84,11 +84,11 @@ func (p *ringPoller) wanted(w *watch) operation {
 		return opWritable
 	case w.interest == interestSignal:
 		return opSignal
-	case c == nil && mayAcceptInBursts():
+	case c == nil && mayAcceptInBursts() && !p.loop.listeners[w.fd].mayDelay():
 		return opAccept
 	case c == nil:
 		return opReadable
-	case !c.wantsInput() || len(c.input.surplus.data) > 0:
+	case !c.wantsInput() || c.input.held():
 		return opNone
 	case !p.supplying || w.directReads > 0 || c.input.region != nil:
 		return opReadable

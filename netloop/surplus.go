@@ -1,11 +1,15 @@
 package netloop
 
-import "github.com/penstock-broker/penstock/internal/bufpool"
+import (
+	"github.com/penstock-broker/penstock/internal/bufpool"
+	"github.com/penstock-broker/penstock/internal/tlswire"
+)
 
 // surplus is input that a ring received before it learnt that the connection
-// had paused. It is copied out, so that the ring's buffers are never held, and
-// stands in for the socket until it is used up. It counts against the allowance
-// and the budget as other input does.
+// had paused, or that was decrypted with what the connection did want. It is
+// copied out, so that the loop's buffers are never held, and stands in for the
+// socket until it is used up. It counts against the allowance and the budget as
+// other input does.
 type surplus struct {
 	data   []byte // lies in small or in region
 	small  *bufpool.Buffer
@@ -17,6 +21,18 @@ type surplus struct {
 func (c *Conn) arrive(data []byte) {
 	c.watch.movedBytes += len(data)
 	c.input.readBytes += len(data)
+	if c.tls != nil {
+		c.arriveSealed(data)
+	} else {
+		c.accept(data)
+	}
+}
+
+// held reports whether the connection has something to read that the socket will not announce.
+func (in *input) held() bool { return len(in.surplus.data) > 0 || in.endHeld }
+
+// accept delivers what is wanted of data, and keeps the rest.
+func (c *Conn) accept(data []byte) {
 	if len(c.input.surplus.data) == 0 {
 		data = c.feed(data)
 	}
@@ -27,8 +43,13 @@ func (c *Conn) arrive(data []byte) {
 
 func (c *Conn) readSurplus() {
 	s := &c.input.surplus
-	if s.data = c.feed(s.data); len(s.data) == 0 {
-		c.dropSurplus()
+	if s.data = c.feed(s.data); len(s.data) > 0 {
+		return
+	}
+	c.dropSurplus()
+	if c.input.endHeld && c.wantsInput() {
+		c.invoke(c.endInput)
+		c.offerAgain()
 	}
 }
 
@@ -66,6 +87,9 @@ func (c *Conn) addSurplus(data []byte) {
 	sizeBytes, freeBytes := len(in.surplus.data)+len(data), allowanceBytes
 	if in.region == nil {
 		freeBytes -= len(in.unread)
+	}
+	if c.tls != nil {
+		freeBytes += tlswire.MaxRecordBytes // a record is opened whole, so a read cannot stop at the allowance
 	}
 	if sizeBytes <= cap(in.surplus.data) && (in.surplus.region != nil || sizeBytes <= freeBytes) {
 		in.surplus.data = append(in.surplus.data, data...)

@@ -108,7 +108,42 @@ func (q *Queue) sendFile(socket, limitBytes int) (int, error) {
 	position := first.start
 	n, err := unix.Sendfile(socket, first.file.Fd(), &position, min(int(first.end-first.start), limitBytes))
 	if err == nil && n == 0 {
-		err = fmt.Errorf("the file ends at byte %d, inside a queued range: %w", first.start, io.ErrUnexpectedEOF)
+		err = endsEarly(first.start)
 	}
 	return n, err
+}
+
+func endsEarly(positionBytes int64) error {
+	return fmt.Errorf("the file ends at byte %d, inside a queued range: %w", positionBytes, io.ErrUnexpectedEOF)
+}
+
+// Peek is for a caller that transforms what it sends, and then calls Advance.
+// It copies as much as fits of the start of the queue, reading file ranges.
+func (q *Queue) Peek(into []byte) (n int, err error) {
+	for i := q.head; i < len(q.items) && n < len(into); i++ {
+		it := &q.items[i]
+		part := into[n:min(len(into), n+int(it.end-it.start))]
+		if it.buffer != nil {
+			copy(part, it.buffer.B[it.start:])
+		} else if err := readAt(it.file.Fd(), part, it.start); err != nil {
+			return n, err
+		}
+		n += len(part)
+	}
+	return n, nil
+}
+
+func readAt(fd int, into []byte, positionBytes int64) error {
+	for len(into) > 0 {
+		switch n, err := unix.Pread(fd, into, positionBytes); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return os.NewSyscallError("pread", err)
+		case n == 0:
+			return endsEarly(positionBytes)
+		default:
+			into, positionBytes = into[n:], positionBytes+int64(n)
+		}
+	}
+	return nil
 }

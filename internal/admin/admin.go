@@ -2,17 +2,24 @@
 package admin
 
 import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
+
+	"github.com/penstock-broker/penstock/internal/ratelog"
 )
 
 const (
@@ -33,15 +40,35 @@ type Server struct {
 	stopped chan struct{}
 }
 
-// Start listens on address and serves in the background.
-func Start(address string, logger *slog.Logger) (*Server, error) {
-	return start(address, logger, requestTimeout)
+// Options are the arguments of Listen.
+type Options struct {
+	Address string // HOST:PORT
+	// TLS is nil for plain HTTP.
+	TLS *tls.Config
+	// Authenticate admits a caller from beyond loopback to pprof, or says why not. Nil admits none.
+	Authenticate func(context.Context, Caller) error
+	Logger       *slog.Logger
 }
 
-func start(address string, logger *slog.Logger, timeout time.Duration) (*Server, error) {
-	listener, err := net.Listen("tcp", address)
+// Caller is what a request over TLS offers as proof: a user and password, or else a verified certificate.
+type Caller struct {
+	User, Password string
+	Certificate    *x509.Certificate
+}
+
+// Start is Listen without TLS.
+func Start(address string, logger *slog.Logger) (*Server, error) {
+	return Listen(Options{Address: address, Logger: logger})
+}
+
+// Listen binds the port and serves in the background.
+func Listen(o Options) (*Server, error) { return start(o, requestTimeout) }
+
+func start(o Options, timeout time.Duration) (*Server, error) {
+	logger := ratelog.Wrap(o.Logger)
+	listener, err := net.Listen("tcp", o.Address)
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, fmt.Errorf("listen on %s: %w", address, failure.Err)
+		return nil, fmt.Errorf("listen on %s: %w", o.Address, failure.Err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -51,19 +78,34 @@ func start(address string, logger *slog.Logger, timeout time.Duration) (*Server,
 	routes.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, "ok") })
 	routes.HandleFunc("GET /ready", s.serveReady)
 	routes.HandleFunc("GET /metrics", s.serveMetrics)
-	routes.Handle("/debug/pprof/", profiles())
+	routes.Handle("/debug/pprof/", profiles(o.Authenticate, logger))
 	s.http = http.Server{
 		Handler: routes, MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: timeout, WriteTimeout: timeout,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ErrorLog: log.New(errorLog{logger}, "", 0),
+	}
+	listener = netutil.LimitListener(listener, maxConnections)
+	if o.TLS != nil {
+		listener = tls.NewListener(listener, o.TLS)
 	}
 	go func() {
 		defer close(s.stopped)
-		if err := s.http.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			logger.Error("the admin port stopped", "cause", err)
 		}
 	}()
 	return s, nil
+}
+
+// errorLog gives net/http's lines one message, so that their rate can be limited.
+type errorLog struct{ logger *slog.Logger }
+
+func (l errorLog) Write(line []byte) (int, error) {
+	// A check that only connects is no news.
+	if text := strings.TrimSpace(string(line)); !strings.HasSuffix(text, ": EOF") {
+		l.logger.Warn("a connection to the admin port failed", "cause", text)
+	}
+	return len(line), nil
 }
 
 // Addr returns the address that the server listens on.

@@ -9,7 +9,7 @@ import (
 )
 
 func TestReadinessFollowsTheBrokersLife(t *testing.T) {
-	s, err := Start("127.0.0.1:0", slog.Default())
+	s, err := Listen(Options{Address: "127.0.0.1:0", Logger: slog.Default()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,14 +28,14 @@ func TestProfilesAreForTheLocalMachineOnly(t *testing.T) {
 		request, response := httptest.NewRequest(http.MethodGet, "/debug/pprof/"+c.path, nil), httptest.NewRecorder()
 		request.RemoteAddr = c.peer
 		request.Header.Set("X-Forwarded-For", "127.0.0.1")
-		if profiles().ServeHTTP(response, request); response.Code != c.want {
+		if profiles(nil, slog.Default()).ServeHTTP(response, request); response.Code != c.want {
 			t.Errorf("%q from %q gives %d, want %d", c.path, c.peer, response.Code, c.want)
 		}
 	}
 }
 
 func TestAProfileMayOutlastTheTimeouts(t *testing.T) {
-	s, err := start("127.0.0.1:0", slog.Default(), 1500*time.Millisecond)
+	s, err := start(Options{Address: "127.0.0.1:0", Logger: slog.Default()}, 1500*time.Millisecond)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/penstock-broker/penstock/internal/tlswire"
 )
 
 // On the calls channel, each request and each answer is one frame:
@@ -83,8 +85,8 @@ func socketOf(conn net.Conn) net.Conn {
 	if secured, ok := conn.(*tls.Conn); ok {
 		conn = secured.NetConn()
 	}
-	if r, ok := conn.(rewound); ok {
-		return r.Conn
+	if wire, ok := conn.(*tlswire.Wire); ok {
+		return wire.Conn
 	}
 	return conn
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/tlswire"
 )
 
 // The dialler sends a hello, and the other side a welcome. Both are
@@ -89,7 +90,7 @@ func (n *Node) dial(ctx context.Context, to target, channel string) (net.Conn, e
 	}
 	conn := raw
 	if n.tls != nil {
-		conn = n.tls.client(raw, to.address)
+		conn = n.tlsClient(raw, to.address)
 	}
 	if err := bounded(ctx, raw, func() error { return n.greet(conn, to.node, channel) }); err != nil {
 		_ = raw.Close()
@@ -182,10 +183,9 @@ func (n *Node) secure(raw net.Conn) (conn net.Conn, source io.Reader, err error)
 	if _, err := io.ReadFull(raw, first); err != nil {
 		return nil, nil, errUnremarkable // a health check, say
 	}
-	source = io.MultiReader(bytes.NewReader(first), raw)
 	switch offersTLS := first[0] == tlsHandshakeRecord; {
 	case offersTLS && n.tls != nil:
-		secured := n.tls.server(rewound{raw, source})
+		secured := tls.Server(tlswire.New(raw, first), n.tlsServer())
 		if err := secured.Handshake(); err != nil {
 			return nil, nil, fmt.Errorf("the TLS handshake failed: %w", err)
 		}
@@ -197,7 +197,7 @@ func (n *Node) secure(raw net.Conn) (conn net.Conn, source io.Reader, err error)
 	case n.tls != nil:
 		return nil, nil, refuseUnheard(raw, "this port needs mutual TLS, and the dialling broker has no --cluster-cert")
 	}
-	return raw, source, nil
+	return raw, io.MultiReader(bytes.NewReader(first), raw), nil
 }
 
 // refuseUnheard gives a reason that tells nothing about this broker.
@@ -221,14 +221,6 @@ func describeClient(first []byte) string {
 	}
 	return fmt.Sprintf("the client began with %q", first)
 }
-
-// rewound is a connection whose first bytes are read a second time.
-type rewound struct {
-	net.Conn
-	source io.Reader
-}
-
-func (r rewound) Read(into []byte) (int, error) { return r.source.Read(into) }
 
 func writeGreeting(conn net.Conn, greeting any) error {
 	text, err := json.Marshal(greeting)

@@ -6,6 +6,7 @@ package peer
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/penstock-broker/penstock/internal/certs"
 	"github.com/penstock-broker/penstock/internal/ratelog"
 )
 
@@ -31,6 +33,8 @@ type Options struct {
 	NodeID int32
 	Listen string // HOST:PORT
 	Security
+	// Admit says why the holder of a trusted certificate is no broker, whichever end dialled. Nil admits all.
+	Admit  func(leaf *x509.Certificate) error
 	Logger *slog.Logger
 }
 
@@ -38,7 +42,8 @@ type Options struct {
 type Node struct {
 	id       int32
 	listener net.Listener
-	tls      *tlsSettings // nil for plain TCP
+	tls      *certs.Source // nil for plain TCP
+	admit    func(*x509.Certificate) error
 	logger   *slog.Logger
 
 	// life ends at Close.
@@ -62,7 +67,7 @@ type Node struct {
 
 // Listen binds the port. Other brokers wait in its backlog until Serve.
 func Listen(o Options) (*Node, error) {
-	settings, err := o.load()
+	settings, err := o.Open(o.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +86,7 @@ func Listen(o Options) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{
-		id: o.NodeID, listener: listener, tls: settings, logger: ratelog.Wrap(o.Logger),
+		id: o.NodeID, listener: listener, tls: settings, admit: o.Admit, logger: ratelog.Wrap(o.Logger),
 		connections: semaphore.NewWeighted(maxConnections), requestBytes: semaphore.NewWeighted(maxRequestBytesHeld),
 		methods: map[string]method{}, streams: map[string]func(int32, net.Conn){}, links: map[target]*link{},
 		onBreak: func(int32) {},

@@ -18,10 +18,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/certs/certstest"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/internal/peer"
-	"github.com/penstock-broker/penstock/internal/peer/peertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -99,7 +99,7 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 }
 
 func TestCallsAndStreamsPlainAndOverTLS(t *testing.T) {
-	for _, security := range []peer.Security{{}, peertest.NewAuthority(t).Issue("127.0.0.1")} {
+	for _, security := range []peer.Security{{}, filesOf(certstest.NewAuthority(t).Issue("broker", "127.0.0.1"))} {
 		a, b := start(t, 1, "c", security), start(t, 2, "c", security)
 		var callers sync.WaitGroup
 		for i := range 100 {
@@ -194,9 +194,13 @@ func TestSilenceIsNotAbsence(t *testing.T) {
 	}
 }
 
+func filesOf(id certstest.Identity) peer.Security {
+	return peer.Security{CertFile: id.CertFile, KeyFile: id.KeyFile, CAFile: id.CAFile}
+}
+
 func TestHandshakeRefusals(t *testing.T) {
-	authority := peertest.NewAuthority(t)
-	secure := authority.Issue("127.0.0.1")
+	authority := certstest.NewAuthority(t)
+	secure := filesOf(authority.Issue("broker", "127.0.0.1"))
 	for name, c := range map[string]struct {
 		dialler, listener peer.Security
 		clusterID         string
@@ -207,8 +211,8 @@ func TestHandshakeRefusals(t *testing.T) {
 		"another node":    {clusterID: "c", to: 3, heard: "node 2 answers there", logged: "is looking for node 3, and this is node 2"},
 		"plain to TLS":    {listener: secure, to: 2, heard: "needs mutual TLS", logged: "needs mutual TLS"},
 		"TLS to plain":    {dialler: secure, to: 2, heard: "it does not use TLS", logged: "this broker has no --cluster-cert"},
-		"another CA":      {dialler: peertest.NewAuthority(t).Issue("127.0.0.1"), listener: secure, to: 2, heard: "unknown authority", logged: "TLS handshake failed"},
-		"another host":    {dialler: secure, listener: authority.Issue("127.0.0.2"), to: 2, heard: "not 127.0.0.1", logged: "TLS handshake failed"},
+		"another CA":      {dialler: filesOf(certstest.NewAuthority(t).Issue("broker", "127.0.0.1")), listener: secure, to: 2, heard: "unknown authority", logged: "TLS handshake failed"},
+		"another host":    {dialler: secure, listener: filesOf(authority.Issue("broker", "127.0.0.2")), to: 2, heard: "not 127.0.0.1", logged: "TLS handshake failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := start(t, 1, c.clusterID, c.dialler), start(t, 2, "c", c.listener)
@@ -221,7 +225,7 @@ func TestHandshakeRefusals(t *testing.T) {
 }
 
 func TestTLSClientWithoutACertificateIsRefused(t *testing.T) {
-	security := peertest.NewAuthority(t).Issue("127.0.0.1")
+	security := filesOf(certstest.NewAuthority(t).Issue("broker", "127.0.0.1"))
 	n := start(t, 1, "c", security)
 	authority, err := os.ReadFile(security.CAFile)
 	must(t, err)
@@ -273,21 +277,23 @@ func TestOtherInputGetsALineAndIsDropped(t *testing.T) {
 }
 
 func TestUnsafeOrUnusableSecurityIsRefusedAtTheStart(t *testing.T) {
-	authority := peertest.NewAuthority(t)
-	good := authority.Issue("127.0.0.1")
+	authority := certstest.NewAuthority(t)
+	good := filesOf(authority.Issue("broker", "127.0.0.1"))
 	with := func(change func(*peer.Security)) peer.Security {
 		changed := good
 		change(&changed)
 		return changed
 	}
 	for want, security := range map[string]peer.Security{
-		"is not on loopback":       {},
-		"needs all of":             {CertFile: good.CertFile},
-		"contradicts":              with(func(s *peer.Security) { s.Insecure = true }),
-		"does not match":           with(func(s *peer.Security) { s.KeyFile = authority.Issue("127.0.0.1").KeyFile }),
-		"holds no PEM certificate": with(func(s *peer.Security) { s.CAFile = s.KeyFile }),
-		"unknown authority":        with(func(s *peer.Security) { s.CAFile = peertest.NewAuthority(t).Issue("127.0.0.1").CAFile }),
-		"incompatible key usage":   authority.Issue("127.0.0.1", x509.ExtKeyUsageServerAuth),
+		"is not on loopback":   {},
+		"needs all of":         {CertFile: good.CertFile},
+		"contradicts":          with(func(s *peer.Security) { s.Insecure = true }),
+		"does not match":       with(func(s *peer.Security) { s.KeyFile = filesOf(authority.Issue("broker", "127.0.0.1")).KeyFile }),
+		"holds no certificate": with(func(s *peer.Security) { s.CAFile = s.KeyFile }),
+		"unknown authority": with(func(s *peer.Security) {
+			s.CAFile = filesOf(certstest.NewAuthority(t).Issue("broker", "127.0.0.1")).CAFile
+		}),
+		"incompatible key usage": filesOf(authority.IssueFor(&x509.Certificate{ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}})),
 	} {
 		_, err := peer.Listen(peer.Options{Listen: ":0", Security: security, Logger: slog.New(slog.DiscardHandler)})
 		wantError(t, err, want)

@@ -2,83 +2,62 @@ package peer
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
+	"log/slog"
 	"net"
-	"os"
+
+	"github.com/penstock-broker/penstock/internal/certs"
+	"github.com/penstock-broker/penstock/internal/tlswire"
 )
 
 // Security says how brokers know each other. With nothing set, the port must be on loopback.
+// Whoever holds a certificate from a trusted authority is trusted as a broker.
 type Security struct {
-	// These name PEM files, and go together. Whoever holds a certificate from the CA is trusted as a broker.
+	// These name PEM files, and go together.
 	CertFile, KeyFile, CAFile string
+	// Stores takes their place. Client certificates are required, whatever it says.
+	Stores *certs.Spec
 	// Insecure allows plain TCP beyond loopback.
 	Insecure bool
 }
 
-type tlsSettings struct {
-	certificate tls.Certificate
-	authorities *x509.CertPool
-}
-
-// load returns nil for plain TCP.
-func (s Security) load() (*tlsSettings, error) {
-	switch {
-	case s.CertFile == "" && s.KeyFile == "" && s.CAFile == "":
+// Open reads the certificates. It returns nil for plain TCP.
+func (s Security) Open(logger *slog.Logger) (*certs.Source, error) {
+	switch files := s.CertFile != "" || s.KeyFile != "" || s.CAFile != ""; {
+	case !files && s.Stores == nil:
 		return nil, nil
+	case s.Insecure:
+		return nil, errors.New("--cluster-insecure contradicts the cluster port's certificate")
+	case !files:
+		return certs.OpenMutual(*s.Stores, logger)
 	case s.CertFile == "" || s.KeyFile == "" || s.CAFile == "":
 		return nil, errors.New("mutual TLS needs all of --cluster-cert, --cluster-key and --cluster-ca")
-	case s.Insecure:
-		return nil, errors.New("--cluster-insecure contradicts --cluster-cert")
 	}
-	certificate, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("--cluster-cert and --cluster-key: %w", err)
-	}
-	text, err := os.ReadFile(s.CAFile)
-	if err != nil {
-		return nil, fmt.Errorf("--cluster-ca: %w", err)
-	}
-	settings := &tlsSettings{certificate: certificate, authorities: x509.NewCertPool()}
-	if !settings.authorities.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("--cluster-ca: %s holds no PEM certificate", s.CAFile)
-	}
-	if err := settings.verifyOwn(); err != nil {
-		return nil, fmt.Errorf("--cluster-cert must come from --cluster-ca and be good for both server and client authentication: %w", err)
-	}
-	return settings, nil
+	return certs.OpenMutual(certs.Spec{
+		KeyStore: certs.KeyStore{File: s.CertFile, KeyFile: s.KeyFile}, TrustStore: certs.TrustStore{File: s.CAFile}, Protocols: []string{"TLSv1.3"},
+	}, logger)
 }
 
-// verifyOwn finds at the start what every other broker would complain of.
-func (s *tlsSettings) verifyOwn() error {
-	intermediates := x509.NewCertPool()
-	for _, raw := range s.certificate.Certificate[1:] {
-		certificate, err := x509.ParseCertificate(raw)
-		if err != nil {
-			return err
-		}
-		intermediates.AddCert(certificate)
-	}
-	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
-		options := x509.VerifyOptions{Roots: s.authorities, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{usage}}
-		if _, err := s.certificate.Leaf.Verify(options); err != nil {
-			return err
-		}
-	}
-	return nil
+// Certificates returns the port's certificates, or nil if it has no TLS.
+func (n *Node) Certificates() *certs.Source { return n.tls }
+
+func (n *Node) tlsClient(conn net.Conn, address string) *tls.Conn {
+	config := n.tls.Client()
+	config.ServerName, _, _ = net.SplitHostPort(address) // it has just been dialled
+	config.VerifyConnection = n.verify
+	return tls.Client(tlswire.New(conn, nil), config)
 }
 
-func (s *tlsSettings) server(conn net.Conn) *tls.Conn {
-	return tls.Server(conn, &tls.Config{
-		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{s.certificate},
-		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: s.authorities, SessionTicketsDisabled: true,
-	})
+func (n *Node) tlsServer() *tls.Config {
+	config := n.tls.Client() // the same stores serve both ends
+	config.VerifyConnection, config.SessionTicketsDisabled = n.verify, true
+	return config
 }
 
-func (s *tlsSettings) client(conn net.Conn, address string) *tls.Conn {
-	host, _, _ := net.SplitHostPort(address) // it has just been dialled
-	return tls.Client(conn, &tls.Config{
-		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{s.certificate}, RootCAs: s.authorities, ServerName: host,
-	})
+// verify follows the check of the other end's chain.
+func (n *Node) verify(state tls.ConnectionState) error {
+	if n.admit == nil {
+		return nil
+	}
+	return n.admit(state.PeerCertificates[0])
 }

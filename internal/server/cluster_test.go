@@ -18,11 +18,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/penstock-broker/penstock/internal/brokertest"
+	"github.com/penstock-broker/penstock/internal/certs/certstest"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/harness"
-	"github.com/penstock-broker/penstock/internal/peer/peertest"
 	"github.com/penstock-broker/penstock/internal/server"
 )
 
@@ -384,9 +384,9 @@ func TestEveryChangeWorksFromAFollowerWhichThenSeesIt(t *testing.T) {
 
 func TestClusterRunsOverMutualTLS(t *testing.T) {
 	t.Parallel()
-	c, authority := brokertest.NewCluster(t, 3, nil), peertest.NewAuthority(t)
+	c, authority := brokertest.NewCluster(t, 3, nil), certstest.NewAuthority(t)
 	for _, b := range c.Brokers {
-		b.Options.Cluster.Security = authority.Issue("127.0.0.1")
+		b.Options.Cluster.Stores = new(authority.Issue("broker", "127.0.0.1").Spec())
 	}
 	c.Start()
 	createOn(t, c.Broker(3), "t", 3)
