@@ -24,11 +24,13 @@ const (
 // Opcode says what a frame is. An answer has the opcode of its request.
 type Opcode uint8
 
-// The opcodes. 2 is kept for authentication.
+// The opcodes.
 const (
-	OpGoodbye Opcode = 0 // from the broker: a Failure, after which it closes
-	OpHello   Opcode = 1 // Hello, answered by Welcome
-	OpPing    Opcode = 3 // Empty, answered by Empty
+	OpGoodbye      Opcode = 0 // from the broker: a Failure, after which it closes
+	OpHello        Opcode = 1 // Hello, answered by Welcome
+	OpAuthenticate Opcode = 2 // Authenticate, answered by Authenticated
+	OpPing         Opcode = 3 // Empty, answered by Empty
+	OpDelay        Opcode = 4 // from the broker, with id 0: Delay
 
 	OpOpen        Opcode = 16 // Open, answered by Opened
 	OpRelease     Opcode = 17 // Handle, answered by Empty
@@ -59,7 +61,7 @@ const (
 )
 
 var opcodeNames = [...]string{
-	OpGoodbye: "Goodbye", OpHello: "Hello", OpPing: "Ping",
+	OpGoodbye: "Goodbye", OpHello: "Hello", OpAuthenticate: "Authenticate", OpPing: "Ping", OpDelay: "Delay",
 	OpOpen: "Open", OpRelease: "Release", OpProduce: "Produce", OpFetch: "Fetch", OpSubscribe: "Subscribe",
 	OpPush: "Push", OpCredit: "Credit", OpUnsubscribe: "Unsubscribe", OpEpochEnd: "EpochEnd",
 	OpMetadata: "Metadata", OpCreateTopic: "CreateTopic", OpDeleteTopic: "DeleteTopic", OpTopicConfigs: "TopicConfigs",

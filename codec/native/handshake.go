@@ -47,6 +47,37 @@ func (m *Welcome) fields(c *coder) {
 	list(c, &m.Mechanisms, (*coder).string)
 }
 
+// Authenticate carries a client's SASL token. The first of an exchange names the mechanism, and the others repeat it.
+type Authenticate struct {
+	Mechanism string
+	Token     []byte
+}
+
+func (m *Authenticate) fields(c *coder) {
+	c.string(&m.Mechanism)
+	c.bytes(&m.Token)
+}
+
+// Authenticated carries the broker's SASL token.
+type Authenticated struct {
+	// Done ends the exchange.
+	Done bool
+	// LifetimeMillis, with Done, is how soon the client must authenticate again, or 0 for never.
+	LifetimeMillis uint32
+	Token          []byte
+}
+
+func (m *Authenticated) fields(c *coder) {
+	c.bool(&m.Done)
+	c.uint32(&m.LifetimeMillis)
+	c.bytes(&m.Token)
+}
+
+// Delay says that a quota keeps the broker from reading the connection for a while.
+type Delay struct{ Millis uint32 }
+
+func (m *Delay) fields(c *coder) { c.uint32(&m.Millis) }
+
 // Empty is a payload of no bytes.
 type Empty struct{}
 

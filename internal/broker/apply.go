@@ -77,6 +77,11 @@ func (b *Broker) apply(image *cluster.Image) {
 	_ = disk.Wait() // a partition that fails to open is offline, not an error
 
 	b.topics.Store(next)
+	if old.image != nil && old.image.ACLs != image.ACLs {
+		for p := range b.Partitions() {
+			p.WakeReaders() // so that a subscription ends with its right
+		}
+	}
 	b.tellGroups(deletedNames, changed, old)
 	b.startCoordinators(old, next)
 	if b.placed != nil {

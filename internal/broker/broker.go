@@ -12,12 +12,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/group"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/internal/peer"
+	"github.com/penstock-broker/penstock/internal/quota"
 	"github.com/penstock-broker/penstock/internal/ratelog"
 	"github.com/penstock-broker/penstock/internal/txn"
 )
@@ -33,8 +35,10 @@ type Options struct {
 	Self   cluster.Broker
 	Logger *slog.Logger
 	// Peers and Voters are as in cluster.Options.
-	Peers  *peer.Node
-	Voters map[int32]string
+	Peers       *peer.Node
+	Voters      map[int32]string
+	Policy      auth.Policy
+	QuotaWindow quota.Window
 }
 
 // Broker is one node. It is safe for concurrent use.
@@ -57,6 +61,12 @@ type Broker struct {
 	postponed *cluster.Image
 	placed    func([]*partition.Partition)
 
+	policy    auth.Policy
+	directory *auth.Directory
+	meters    *quota.Meters
+	access    accessCounts
+	accessLog *slog.Logger
+
 	reviewer   *reviewer
 	lives      lives
 	isrChanges isrChanges
@@ -67,7 +77,8 @@ type Broker struct {
 
 // Open recovers the metadata and every partition.
 func Open(ctx context.Context, o Options) (*Broker, error) {
-	b := &Broker{Settings: o.Settings, self: o.Self, Peers: o.Peers}
+	b := &Broker{Settings: o.Settings, self: o.Self, Peers: o.Peers, policy: o.Policy}
+	b.directory, b.meters, b.accessLog = auth.NewDirectory(b.credentials), quota.NewMeters(o.QuotaWindow), ratelog.Wrap(o.Logger)
 	b.reviewer = newReviewer(b, ratelog.Wrap(o.Logger))
 	b.topics.Store(&topicSet{})
 	var err error

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"net"
 	"slices"
 	"time"
 
@@ -16,9 +15,9 @@ const autoCreateWait = 2 * time.Second
 // Self returns this broker and the addresses that it tells clients.
 func (b *Broker) Self() cluster.Broker { return b.self }
 
-// AutoCreate makes the missing ones of the topics that a client asked about, if
+// autoCreate makes the missing ones of the topics that a client asked about, if
 // the settings allow that. A failure shows as an unknown topic.
-func (b *Broker) AutoCreate(ctx context.Context, names []string) {
+func (b *Broker) autoCreate(ctx context.Context, names []string) {
 	if len(names) == 0 {
 		return
 	}
@@ -29,14 +28,6 @@ func (b *Broker) AutoCreate(ctx context.Context, names []string) {
 		// Looking for any coordinator creates the topic with its proper settings.
 		_, _ = b.GroupCoordinator(ctx, "")
 	}
-}
-
-// ClientHost returns a peer's address as Kafka's tools print it.
-func ClientHost(peer net.Addr) string {
-	if tcp, ok := peer.(*net.TCPAddr); ok {
-		return "/" + tcp.IP.String()
-	}
-	return "/localhost" // a Unix socket
 }
 
 // Registered returns a broker as the newest metadata has it, or nil.

@@ -16,6 +16,7 @@ import (
 func (b *Broker) newGroupCoordinator(logger *slog.Logger) *group.Coordinator {
 	return group.New(group.Options{
 		Settings: b.Settings.Groups, Logger: logger, Topics: b.describeForGroups,
+		Guarded:       b.policy.Enabled,
 		TopicNames:    func() []string { return slices.Collect(maps.Keys(b.topics.Load().byName)) },
 		GroupSettings: func(groupID string) config.Group { return b.Cluster.Image().GroupSettings(groupID) },
 	})

@@ -39,6 +39,12 @@ func (im *Image) apply(r record) {
 		im.replaceSettings(r.SettingsReplaced)
 	case r.ProducerIDsReserved != nil:
 		im.nextProducerID = max(im.nextProducerID, *r.ProducerIDsReserved)
+	case r.UserReplaced != nil:
+		im.replaceUser(r.UserReplaced)
+	case r.ACLsChanged != nil:
+		im.ACLs = im.ACLs.With(r.ACLsChanged.Added, r.ACLsChanged.Removed)
+	case r.QuotasReplaced != nil:
+		im.Quotas = im.Quotas.With(r.QuotasReplaced)
 	}
 }
 
@@ -120,6 +126,15 @@ func (im *Image) records() []record {
 	records = append(records, im.settingsRecords()...)
 	for _, t := range im.SortedTopics() {
 		records = append(records, topicCreated(t))
+	}
+	for _, u := range im.SortedUsers() {
+		records = append(records, record{UserReplaced: u})
+	}
+	if acls := im.ACLs.List(); len(acls) > 0 {
+		records = append(records, record{ACLsChanged: &aclsRecord{Added: acls}})
+	}
+	if im.Quotas != nil {
+		records = append(records, record{QuotasReplaced: slices.Collect(im.Quotas.All())})
 	}
 	return append(records, record{ProducerIDsReserved: &im.nextProducerID})
 }

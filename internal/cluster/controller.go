@@ -83,6 +83,8 @@ func (c *Controller) checkRegistration(im *Image, r Registration, now time.Time)
 	return nil
 }
 
+func sameState(a, b Broker) bool { return a.ID == b.ID && stateOf(a) == stateOf(b) }
+
 func duplicateOf(b *Broker) error {
 	return errcode.New(errcode.DuplicateBrokerRegistration, "a running broker at %s:%d already has the id %d", b.Host, b.Port, b.ID)
 }
@@ -107,7 +109,7 @@ func (c *Controller) Heartbeat(im *Image, h Heartbeat, now time.Time) ([]Record,
 		next = b.fenced()
 		next.Stopping = true
 	}
-	if next == *b {
+	if sameState(next, *b) {
 		return nil, nil
 	}
 	return changeBrokers(im, next), nil
@@ -190,7 +192,7 @@ func (c *Controller) settle(im *Image) []record {
 		return nil
 	}
 	edits := newEdits(im)
-	if c.settled == nil || !slices.Equal(im.Brokers, c.settled.Brokers) {
+	if c.settled == nil || !slices.EqualFunc(im.Brokers, c.settled.Brokers, sameState) {
 		edits.changeAll(nil)
 	} else {
 		for _, t := range im.ChangesSince(c.settled) {

@@ -72,7 +72,7 @@ func (r *rig) act(rng *rand.Rand) {
 }
 
 func (r *rig) checkSame(other *Image, cause string) {
-	same := slices.Equal(other.Brokers, r.im.Brokers) && maps.Equal(other.load, r.im.load) && other.lastBrokerEpoch == r.im.lastBrokerEpoch
+	same := reflect.DeepEqual(other.Brokers, r.im.Brokers) && maps.Equal(other.load, r.im.load) && other.lastBrokerEpoch == r.im.lastBrokerEpoch
 	if !same || !reflect.DeepEqual(other.SortedTopics(), r.im.SortedTopics()) {
 		r.t.Fatalf("%s changes the image", cause)
 	}

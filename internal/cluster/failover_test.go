@@ -107,7 +107,7 @@ func TestBrokerThatWasFencedAliveUnfencesItself(t *testing.T) {
 	if !strings.Contains(controller.log.String(), "a broker is fenced") {
 		t.Fatal("it was not fenced")
 	}
-	controller.await("it is active again", func(im *Image) bool { return *im.Broker(before.ID) == *before })
+	controller.await("it is active again", func(im *Image) bool { return reflect.DeepEqual(im.Broker(before.ID), before) })
 }
 
 func TestHandOverMovesTheControllerAndTellsTheNewLeaders(t *testing.T) {

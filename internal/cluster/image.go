@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/config"
+	"github.com/penstock-broker/penstock/internal/quota"
 )
 
 // TopicID tells a topic from earlier ones of the same name. Zero means none.
@@ -21,6 +23,8 @@ type Broker struct {
 	// NativeHost and NativePort are zero if it serves the native protocol on no TCP port.
 	NativeHost string
 	NativePort int32
+	// Endpoints has the address of each listener. A broker without any has one listener, at the addresses above.
+	Endpoints []Endpoint
 	// ClusterAddr is where other brokers reach it. A lone broker has none.
 	ClusterAddr string
 	// DirectoryID names its data directory, and so changes when its disk is replaced.
@@ -119,6 +123,12 @@ type Image struct {
 	// Settings are this broker's, with those that were set on the running cluster on top.
 	Settings *config.Broker
 
+	ACLs   *auth.ACLs
+	Quotas *quota.Table
+
+	users     index[string, User]
+	userCount int
+
 	byName index[string, Topic]
 	byID   index[TopicID, Topic]
 	// byFoldedName holds the topics whose names can collide, under foldName.
@@ -201,6 +211,7 @@ func (im *Image) draft() *Image {
 	next.byID.disown()
 	next.byFoldedName.disown()
 	next.groups.disown()
+	next.users.disown()
 	next.load = maps.Clone(im.load)
 	return &next
 }

@@ -38,6 +38,7 @@ func (c *Cluster) serveOperations() {
 		registering, promoting, unregistering, beating, describingQuorum,
 		creatingTopics, deletingTopics, growingTopics, alteringSettings, reservingProducerIDs,
 		changingISR, electing, reassigning,
+		changingUsers, creatingACLs, deletingACLs, changingQuotas,
 	} {
 		op.serve(c)
 	}

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	"github.com/penstock-broker/penstock/internal/quota"
 )
 
 // A raft entry and the state in a snapshot are both a sealed JSON array of records:
@@ -39,19 +41,23 @@ type record struct {
 	PartitionsChanged   *changeRecord       `json:"partitions_changed,omitempty"`
 	SettingsReplaced    *settingsRecord     `json:"settings_replaced,omitempty"`
 	ProducerIDsReserved *int64              `json:"producer_ids_reserved_below,omitempty"`
+	UserReplaced        *User               `json:"user_replaced,omitempty"`
+	ACLsChanged         *aclsRecord         `json:"acls_changed,omitempty"`
+	QuotasReplaced      []quota.Setting     `json:"quotas_replaced,omitempty"`
 }
 
 type brokerRecord struct {
-	ClusterID   string `json:"cluster_id"`
-	ID          int32  `json:"id"`
-	Host        string `json:"host"`
-	Port        int32  `json:"port"`
-	Rack        string `json:"rack,omitempty"`
-	NativeHost  string `json:"native_host,omitempty"`
-	NativePort  int32  `json:"native_port,omitempty"`
-	ClusterAddr string `json:"cluster_address,omitempty"`
-	DirectoryID string `json:"directory_id,omitempty"`
-	Incarnation int64  `json:"incarnation,omitempty"`
+	ClusterID   string     `json:"cluster_id"`
+	ID          int32      `json:"id"`
+	Host        string     `json:"host"`
+	Port        int32      `json:"port"`
+	Rack        string     `json:"rack,omitempty"`
+	NativeHost  string     `json:"native_host,omitempty"`
+	NativePort  int32      `json:"native_port,omitempty"`
+	Endpoints   []Endpoint `json:"endpoints,omitempty"`
+	ClusterAddr string     `json:"cluster_address,omitempty"`
+	DirectoryID string     `json:"directory_id,omitempty"`
+	Incarnation int64      `json:"incarnation,omitempty"`
 	brokerState
 }
 
@@ -115,14 +121,14 @@ func (id *storedID) UnmarshalText(text []byte) error {
 func brokerStarted(clusterID string, b Broker) record {
 	return record{BrokerStarted: &brokerRecord{
 		ClusterID: clusterID, ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack, NativeHost: b.NativeHost, NativePort: b.NativePort,
-		ClusterAddr: b.ClusterAddr, DirectoryID: b.DirectoryID, Incarnation: b.Incarnation, brokerState: stateOf(b),
+		Endpoints: b.Endpoints, ClusterAddr: b.ClusterAddr, DirectoryID: b.DirectoryID, Incarnation: b.Incarnation, brokerState: stateOf(b),
 	}}
 }
 
 func (r *brokerRecord) broker() Broker {
 	return r.givenTo(Broker{
 		ID: r.ID, Host: r.Host, Port: r.Port, Rack: r.Rack, NativeHost: r.NativeHost, NativePort: r.NativePort,
-		ClusterAddr: r.ClusterAddr, DirectoryID: r.DirectoryID, Incarnation: r.Incarnation,
+		Endpoints: r.Endpoints, ClusterAddr: r.ClusterAddr, DirectoryID: r.DirectoryID, Incarnation: r.Incarnation,
 	})
 }
 

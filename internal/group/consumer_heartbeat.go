@@ -164,6 +164,7 @@ func (g *consumerGroup) heartbeat(request *ConsumerHeartbeatRequest, result *Con
 		if mb != nil {
 			g.renewSession(mb)
 			g.timeRevocation(mb)
+			g.lendSight(mb.regex, request.Sight)
 		}
 		if err == nil {
 			*result = ConsumerHeartbeatResult{

@@ -32,6 +32,15 @@ type ConsumerHeartbeatRequest struct {
 
 	// ChoosesMemberID says that the client must name itself even when it joins.
 	ChoosesMemberID bool
+	Sight           Sight
+}
+
+// Sight is which topics a member may know of. The zero value sees all.
+type Sight struct {
+	// Version changes when anyone's rights do.
+	Version uint64
+	// Sees is kept, and must not block.
+	Sees func(topic string) bool
 }
 
 // ConsumerHeartbeatResult tells a member where it stands.

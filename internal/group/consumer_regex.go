@@ -71,6 +71,7 @@ type pattern struct {
 	regex       string
 	subscribers int
 	matches     *matchesValue // nil until it has been resolved
+	sight       Sight
 
 	queued   *list.Element // nil unless it waits for the resolver
 	suspects []string      // the names to test then, shared; nil for every topic
@@ -86,6 +87,15 @@ func (p *pattern) topics() []string {
 func (g *consumerGroup) setMatches(regex string, matches *matchesValue) {
 	g.changePattern(regex, func(p *pattern) { p.matches = matches })
 	g.checkedAt = 0
+}
+
+// lendSight has a pattern resolved anew by a subscriber's rights, if any rights have changed.
+// As in Kafka its subscribers share the result, so they should have the same.
+func (g *consumerGroup) lendSight(regex string, sight Sight) {
+	if p := g.patterns.get(regex); p != nil && sight.Sees != nil && (p.sight.Sees == nil || p.sight.Version < sight.Version) {
+		p.sight = sight
+		g.m.suspect(p, nil)
+	}
 }
 
 func (g *consumerGroup) changePattern(regex string, change func(*pattern)) {
@@ -132,6 +142,9 @@ func (r *resolver) forget(p *pattern) {
 
 // suspect has a pattern tested against some names, or with nil against all.
 func (m *machine) suspect(p *pattern, names []string) {
+	if m.guarded && p.sight.Sees == nil {
+		return // it keeps its matches until a subscriber's next heartbeat
+	}
 	if p.queued != nil {
 		p.suspects = nil
 		return
@@ -212,7 +225,7 @@ func (p *pattern) storeMatches(names []string, done func(error)) {
 	g := p.group
 	topics := topicSet(slices.DeleteFunc(names, func(name string) bool {
 		_, partitionCount := g.m.topics(name)
-		return partitionCount == 0
+		return partitionCount == 0 || p.sight.Sees != nil && !p.sight.Sees(name)
 	}))
 	if p.matches != nil && slices.Equal(topics, p.matches.topics) {
 		done(nil)

@@ -44,6 +44,8 @@ type Options struct {
 	TopicNames func() []string
 	// GroupSettings returns the settings in force for a consumer group, without blocking.
 	GroupSettings func(groupID string) config.Group
+	// Guarded says that heartbeats bring a Sight, without which no regular expression is resolved.
+	Guarded bool
 	// MemoryBytes limits all groups, members and offsets together. Zero means 256 MiB.
 	MemoryBytes int64
 }
@@ -66,7 +68,7 @@ func New(options Options) *Coordinator {
 	return &Coordinator{
 		environment: environment{
 			settings: options.Settings, topics: options.Topics, newUUID: randomUUID,
-			topicNames: options.TopicNames, groupSettings: options.GroupSettings,
+			guarded: options.Guarded, topicNames: options.TopicNames, groupSettings: options.GroupSettings,
 			memory: &memory{limitBytes: cmp.Or(options.MemoryBytes, defaultMemoryBytes)},
 		},
 		logger: ratelog.Wrap(options.Logger),

@@ -18,6 +18,7 @@ type environment struct {
 	groupSettings func(groupID string) config.Group
 	topics        Topics
 	topicNames    func() []string
+	guarded       bool
 	newUUID       func() string
 	memory        *memory
 }

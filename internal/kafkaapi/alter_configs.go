@@ -12,6 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -56,24 +58,31 @@ func (s *Server) incrementalAlterConfigs(from *caller, request *kmsg.Incremental
 }
 
 func (s *Server) alterSettings(from *caller, alterations []cluster.Alteration, validateOnly bool) []error {
-	errs := make([]error, len(alterations))
-	var allowed []cluster.Alteration
-	for i, a := range alterations {
-		if a.Scope == config.ScopeBroker && a.Name != "" && a.Name != strconv.Itoa(int(s.broker.Settings.NodeID)) {
-			errs[i] = errOtherBroker
-		} else {
-			allowed = append(allowed, a)
-		}
-	}
 	ctx, cancel := from.within(controllerTimeoutMillis)
 	defer cancel()
-	outcomes := s.broker.Cluster.AlterSettings(ctx, allowed, validateOnly)
-	for i := range errs {
-		if errs[i] == nil {
-			errs[i], outcomes = outcomes[0], outcomes[1:]
+	return broker.WhereAllowed(alterations, func(a *cluster.Alteration) error {
+		if err := from.needOnSettings(auth.AlterConfigs, a.Resource); err != nil {
+			return err
 		}
+		if a.Scope == config.ScopeBroker && a.Name != "" && a.Name != strconv.Itoa(int(s.broker.Settings.NodeID)) {
+			return errOtherBroker
+		}
+		return nil
+	}, func(allowed []cluster.Alteration) []error {
+		return s.broker.Cluster.AlterSettings(ctx, allowed, validateOnly)
+	})
+}
+
+// needOnSettings checks a right on whatever has the settings. Anything but a topic or a group belongs to the cluster.
+func (c *caller) needOnSettings(op auth.Operation, r cluster.Resource) error {
+	switch r.Scope {
+	case config.ScopeTopic:
+		return c.Need(op, auth.Topic(r.Name))
+	case config.ScopeGroup:
+		return c.Need(op, auth.Group(r.Name))
+	default:
+		return c.Need(op, auth.Cluster)
 	}
-	return errs
 }
 
 func resourceOf(kind kmsg.ConfigResourceType, name string) cluster.Resource {

@@ -6,6 +6,7 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
@@ -23,14 +24,18 @@ func (s *Server) alterPartitionReassignments(from *caller, request *kmsg.AlterPa
 		}
 	}
 	response := kmsg.NewPtrAlterPartitionAssignmentsResponse()
-	if len(topics) == 0 {
+	err := from.Need(auth.Alter, auth.Cluster)
+	if err == nil && len(topics) == 0 {
 		return response
 	}
 	ctx, cancel := from.within(request.TimeoutMillis)
 	defer cancel()
 
-	response.AllowReplicationFactorChange = request.AllowReplicationFactorChange
-	results, err := s.broker.Cluster.Reassign(ctx, moves)
+	var results []cluster.PartitionResult
+	if err == nil {
+		response.AllowReplicationFactorChange = request.AllowReplicationFactorChange
+		results, err = s.broker.Cluster.Reassign(ctx, moves)
+	}
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage, results = int16(errcode.Of(err)), errcode.MessageOf(err), nil
 		for _, move := range moves {

@@ -76,7 +76,7 @@ var dataAPIs = []api{
 func indexAPIs() []*api {
 	byKey := make([]*api, kmsg.MaxKey+1)
 	changes := admission.NewGate()
-	for _, served := range slices.Concat(dataAPIs, adminAPIs, clusterAPIs, groupAPIs, transactionAPIs) {
+	for _, served := range slices.Concat(dataAPIs, adminAPIs, clusterAPIs, groupAPIs, transactionAPIs, securityAPIs) {
 		if handle := served.handle; served.changes {
 			served.handle = func(s *Server, from *caller, request kmsg.Request) kmsg.Response {
 				defer changes.Widen()()

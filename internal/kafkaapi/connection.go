@@ -8,7 +8,9 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/probe"
+	"github.com/penstock-broker/penstock/internal/throttle"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -23,11 +25,15 @@ const (
 
 // connection is the protocol state of one client.
 type connection struct {
-	server *Server
-	conn   *netloop.Conn
-	probe  *probe.Conn
-	work   *workspace
-	host   string
+	server   *Server
+	conn     *netloop.Conn
+	probe    *probe.Conn
+	work     *workspace
+	caller   *broker.Caller
+	login    login
+	throttle throttle.Throttle
+	// mayWrite is about the topic that was last produced to.
+	mayWrite broker.Permit
 
 	// request is the one that is being dispatched.
 	request probe.Request
@@ -54,9 +60,12 @@ const (
 // Receive implements netloop.Handler.
 func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 	consumedBytes, c.offloadedBytes, c.nowMillis = c.offloadedBytes, 0, 0
-	for consumedBytes < len(input) && !c.conn.Congested() && !c.fetcher.busy() {
+	for consumedBytes < len(input) && !c.conn.Congested() && !c.fetcher.busy() && !c.throttle.Holding() {
 		rest := input[consumedBytes:]
-		served, sizeBytes, err := c.server.inspect(rest)
+		if c.login.rawTokens {
+			return consumedBytes, c.receiveRawToken(rest)
+		}
+		served, sizeBytes, err := c.inspect(rest)
 		if err != nil {
 			if string(rest[:lengthBytes]) == native.Magic {
 				err = c.redirectNative()
@@ -90,7 +99,8 @@ func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 // inspect judges a frame by its first bytes, so that a bad one is refused
 // before memory is set aside for it. If there are too few to tell, it returns
 // how many are needed.
-func (s *Server) inspect(start []byte) (served *api, sizeBytes int, err error) {
+func (c *connection) inspect(start []byte) (served *api, sizeBytes int, err error) {
+	s := c.server
 	if len(start) < lengthBytes {
 		return nil, lengthBytes, nil
 	}
@@ -109,6 +119,8 @@ func (s *Server) inspect(start []byte) (served *api, sizeBytes int, err error) {
 		return nil, 0, fmt.Errorf("%s version %d is not served; this broker has versions %d to %d", served.key.Name(), version, served.minVersion, served.maxVersion)
 	case served.maxBytes > 0 && length > served.maxBytes:
 		return nil, 0, fmt.Errorf("a %s request of %d bytes is over the limit of %d", served.key.Name(), length, served.maxBytes)
+	case c.login.Login != nil:
+		return served, lengthBytes + length, c.checkLogin(served, length)
 	default:
 		return served, lengthBytes + length, nil
 	}
@@ -138,7 +150,7 @@ func (c *connection) dispatch(served *api, frame []byte) progress {
 	case served.key == kmsg.Fetch:
 		return c.fetch(frame)
 	default:
-		return c.control(served, len(frame))
+		return c.control(served, frame)
 	}
 }
 
@@ -173,11 +185,12 @@ func (c *connection) now() int64 {
 }
 
 // Busy implements netloop.Handler.
-func (c *connection) Busy() bool { return c.acks.waiting() || c.fetcher.busy() }
+func (c *connection) Busy() bool { return c.acks.waiting() || c.fetcher.busy() || c.throttle.Holding() }
 
 // InputEnded implements netloop.Handler.
 func (c *connection) InputEnded() {
 	c.inputEnded = true
+	c.throttle.Lift()
 	if c.fetcher.busy() {
 		c.fetcher.expire()
 	}
@@ -186,6 +199,8 @@ func (c *connection) InputEnded() {
 // Closed implements netloop.Handler.
 func (c *connection) Closed() {
 	c.acks.close()
+	c.throttle.Stop()
+	c.login.stopTimer()
 	if c.fetcher != nil {
 		c.fetcher.close()
 	}

@@ -12,10 +12,10 @@ import (
 )
 
 func (s *Server) consumerGroupHeartbeat(from *caller, request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
-	result, err := s.broker.Groups.ConsumerHeartbeat(from.ctx, &group.ConsumerHeartbeatRequest{
+	result, err := from.ConsumerHeartbeat(from.ctx, &group.ConsumerHeartbeatRequest{
 		Group:       request.Group,
 		Identity:    group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
-		MemberEpoch: request.MemberEpoch, ClientID: from.clientID, ClientHost: from.host,
+		MemberEpoch: request.MemberEpoch, ClientID: from.clientID, ClientHost: from.Host,
 		RebalanceTimeoutMillis: request.RebalanceTimeoutMillis, RackID: request.RackID, Assignor: request.ServerAssignor,
 		Topics: request.SubscribedTopicNames, Regex: request.SubscribedTopicRegex, Owned: ownedPartitions(request),
 		ChoosesMemberID: request.Version >= 1,

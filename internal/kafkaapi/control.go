@@ -9,25 +9,37 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/probe"
 )
 
 // caller is who sent a control request.
 type caller struct {
+	*broker.Caller
 	// ctx ends when the broker begins to shut down.
 	ctx      context.Context
 	clientID string
-	host     string
+	// login is the connection's. The reactor leaves it alone while a control request runs.
+	login *login
+	// mutations has the quotas, and how long they hold the client back after this request.
+	mutations broker.Mutations
+	// farewell, if a handler sets it, closes the connection after the answer.
+	farewell error
 }
 
 // control answers the frame at the head of the input from another goroutine.
-func (c *connection) control(served *api, frameBytes int) progress {
+func (c *connection) control(served *api, frame []byte) progress {
 	var answer []byte
 	var err error
+	from, frameBytes := &caller{Caller: c.caller, ctx: c.server.ctx, login: &c.login}, len(frame)
+	if header, _, err := splitFrame(frame, math.MaxInt16); err == nil && !c.login.Pending() {
+		c.throttle.Begin(header.ClientID)
+		from.mutations.Gauges = c.throttle.Gauges
+	}
 	c.request.Enter(probe.Queue)
 	c.conn.Offload(func(unread []byte) {
-		answer, err = c.answer(served, unread[:frameBytes])
+		answer, err = c.answer(from, served, unread[:frameBytes])
 		c.request.Enter(probe.Queue)
 	}, func() {
 		if err != nil {
@@ -36,13 +48,15 @@ func (c *connection) control(served *api, frameBytes int) progress {
 		}
 		c.conn.Output().AddBytes(answer)
 		c.answered(c.request, served.key, len(answer), false)
+		c.throttle.Hold(from.mutations.Delay)
+		c.afterLoginStep(from.farewell)
 	})
 	return offloaded
 }
 
 // answer handles a control request and returns its response frame. An error
 // closes the connection.
-func (c *connection) answer(served *api, frame []byte) ([]byte, error) {
+func (c *connection) answer(from *caller, served *api, frame []byte) ([]byte, error) {
 	s, span := c.server, c.request.Span
 	release := s.gate.Decode(len(frame))
 	defer release()
@@ -63,7 +77,13 @@ func (c *connection) answer(served *api, frame []byte) ([]byte, error) {
 	case served.wide:
 		defer s.gate.Widen()()
 	}
-	response := served.handle(s, &caller{ctx: s.ctx, clientID: string(header.ClientID), host: c.host}, request)
+	from.clientID = string(header.ClientID)
+	var response kmsg.Response
+	delay := broker.Metered(from.mutations.Gauges, served.parks, func() { response = served.handle(s, from, request) })
+	from.mutations.Delay = max(from.mutations.Delay, delay)
+	if told, ok := response.(kmsg.SetThrottleResponse); ok {
+		told.SetThrottle(int32(from.mutations.Delay.Milliseconds()))
+	}
 	c.work.counters.CountErrorsIn(int(served.key), response)
 	span.Enter(probe.Encode)
 	response.SetVersion(header.APIVersion)

@@ -27,7 +27,8 @@ func (s *Server) createPartitions(from *caller, request *kmsg.CreatePartitionsRe
 	defer cancel()
 
 	response, answered := kmsg.NewPtrCreatePartitionsResponse(), make(map[string]bool)
-	for i, err := range s.broker.Cluster.CreatePartitions(ctx, growths, request.ValidateOnly) {
+	from.mutations.Strict = request.Version >= 3
+	for i, err := range from.CreatePartitions(ctx, growths, request.ValidateOnly, &from.mutations) {
 		if name := growths[i].Topic; !answered[name] {
 			answered[name] = true
 			response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{

@@ -9,6 +9,7 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
@@ -22,12 +23,18 @@ func (s *Server) createTopics(from *caller, request *kmsg.CreateTopicsRequest) *
 	defer cancel()
 
 	response := kmsg.NewPtrCreateTopicsResponse()
-	for _, result := range s.broker.Cluster.CreateTopics(ctx, topics, request.ValidateOnly) {
+	from.mutations.Strict = request.Version >= 6
+	for _, result := range from.CreateTopics(ctx, topics, request.ValidateOnly, &from.mutations) {
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		answer.Topic, answer.Configs = result.Ref.Name, []kmsg.CreateTopicsResponseTopicConfig{}
 		answer.ErrorCode, answer.ErrorMessage = int16(errcode.Of(result.Err)), errcode.MessageOf(result.Err)
 		if t := result.Topic; t != nil && request.Version >= 5 {
 			answer.TopicID = t.ID
+			if !from.May(auth.DescribeConfigs, auth.Topic(t.Name)) {
+				answer.ConfigErrorCode = int16(errcode.TopicAuthorizationFailed)
+				response.Topics = append(response.Topics, answer)
+				continue
+			}
 			answer.NumPartitions, answer.ReplicationFactor = int32(len(t.Partitions)), int16(len(t.Partitions[0].Replicas))
 			for _, e := range s.broker.Cluster.Image().Settings.DescribeTopic(t.Overrides, nil) {
 				answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{

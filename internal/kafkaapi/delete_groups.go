@@ -6,13 +6,17 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 func (s *Server) deleteGroups(from *caller, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
 	response := kmsg.NewPtrDeleteGroupsResponse()
 	for _, id := range distinct(request.Groups) {
-		err := s.broker.Groups.Delete(from.ctx, id)
+		err := from.Need(auth.Delete, auth.Group(id))
+		if err == nil {
+			err = s.broker.Groups.Delete(from.ctx, id)
+		}
 		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{
 			Group: id, ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err),
 		})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
@@ -28,7 +29,11 @@ func (s *Server) deleteRecords(from *caller, request *kmsg.DeleteRecordsRequest)
 			key := topicPartition{topic.Topic, asked.Partition}
 			if offset, unanswered := offsets[key]; unanswered {
 				delete(offsets, key)
-				wait, err := s.broker.DeleteRecords(from.ctx, key.topic, key.index, offset)
+				var wait func(context.Context) (int64, error)
+				err := from.Need(auth.Delete, auth.Topic(key.topic))
+				if err == nil {
+					wait, err = s.broker.DeleteRecords(from.ctx, key.topic, key.index, offset)
+				}
 				if err != nil {
 					wait = func(context.Context) (int64, error) { return -1, err }
 				}

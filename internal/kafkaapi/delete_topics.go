@@ -24,7 +24,8 @@ func (s *Server) deleteTopics(from *caller, request *kmsg.DeleteTopicsRequest) *
 	defer cancel()
 
 	response := kmsg.NewPtrDeleteTopicsResponse()
-	for _, result := range s.broker.Cluster.DeleteTopics(ctx, refs) {
+	from.mutations.Strict = request.Version >= 5
+	for _, result := range from.DeleteTopics(ctx, refs, &from.mutations) {
 		code := errcode.Of(result.Err)
 		if code == errcode.TopicDeletionDisabled && request.Version < 3 {
 			code = errcode.InvalidRequest

@@ -14,7 +14,7 @@ const (
 	controllerEndpoint = 2
 )
 
-func (s *Server) describeCluster(_ *caller, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func (s *Server) describeCluster(from *caller, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
 	response := kmsg.NewPtrDescribeClusterResponse()
 	if err := checkEndpointType(request.EndpointType); err != nil {
 		response.ErrorCode, response.ErrorMessage = int16(errcode.Of(err)), errcode.MessageOf(err)
@@ -23,17 +23,18 @@ func (s *Server) describeCluster(_ *caller, request *kmsg.DescribeClusterRequest
 	image := s.broker.Cluster.Image()
 	response.ClusterID, response.ControllerID = image.ClusterID, image.LiveController(s.broker.Cluster.ControllerID())
 	for _, b := range image.Brokers {
-		if b.Fenced && !request.IncludeFencedBrokers {
+		at, listens := b.KafkaEndpoint(from.Entrance.Listener)
+		if b.Fenced && !request.IncludeFencedBrokers || !listens {
 			continue
 		}
-		listed := kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, IsFenced: b.Fenced}
+		listed := kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, IsFenced: b.Fenced}
 		if b.Rack != "" {
 			listed.Rack = &b.Rack
 		}
 		response.Brokers = append(response.Brokers, listed)
 	}
 	if request.IncludeClusterAuthorizedOperations {
-		response.ClusterAuthorizedOperations = clusterOperations
+		response.ClusterAuthorizedOperations = clusterOperations(from)
 	}
 	return response
 }

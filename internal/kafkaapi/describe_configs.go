@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -42,7 +43,7 @@ type configDescriber struct {
 	groupCount int
 }
 
-func (s *Server) describeConfigs(_ *caller, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+func (s *Server) describeConfigs(from *caller, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	describer := configDescriber{request: request, image: s.broker.Cluster.Image(), alike: map[string]describedConfigs{}}
 	seen := make(map[cluster.Resource]bool)
 
@@ -50,7 +51,9 @@ func (s *Server) describeConfigs(_ *caller, request *kmsg.DescribeConfigsRequest
 	for i, resource := range request.Resources {
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: resource.ResourceType, ResourceName: resource.ResourceName}
 		key, err := resourceOf(resource.ResourceType, resource.ResourceName), errTooManyRepeats
-		if repeats := i - len(seen); !seen[key] || repeats < maxRepeatedResources {
+		if denial := from.needOnSettings(auth.DescribeConfigs, key); denial != nil {
+			err = denial
+		} else if repeats := i - len(seen); !seen[key] || repeats < maxRepeatedResources {
 			answer.Configs, err = describer.describe(key, resource.ConfigNames)
 		}
 		seen[key] = true

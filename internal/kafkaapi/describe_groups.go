@@ -8,20 +8,18 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
 )
-
-// groupOperations is all that can be done to a group, which every client may.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 
 func (s *Server) describeGroups(from *caller, request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	ids := distinct(request.Groups)
 	response.Groups = make([]kmsg.DescribeGroupsResponseGroup, len(ids))
 	for i, id := range ids {
-		description, err := s.broker.Groups.Describe(from.ctx, id)
+		description, err := broker.DescribeGroup(from.ctx, from.Caller, id, s.broker.Groups.Describe)
 		if errcode.Of(err) == errcode.GroupIDNotFound {
 			description.State = group.Dead
 			if request.Version < 6 {
@@ -31,7 +29,7 @@ func (s *Server) describeGroups(from *caller, request *kmsg.DescribeGroupsReques
 		answer := wireDescription(&description)
 		answer.Group, answer.ErrorCode, answer.ErrorMessage = id, int16(errcode.Of(err)), errcode.MessageOf(err)
 		if err == nil && request.IncludeAuthorizedOperations {
-			answer.AuthorizedOperations = groupOperations
+			answer.AuthorizedOperations = from.Operations(auth.Group(id))
 		}
 		response.Groups[i] = answer
 	}

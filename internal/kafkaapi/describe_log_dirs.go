@@ -8,10 +8,14 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-func (s *Server) describeLogDirs(_ *caller, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+func (s *Server) describeLogDirs(from *caller, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	if denial := from.Need(auth.Describe, auth.Cluster); denial != nil {
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: int16(errcode.Of(denial))}
+	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	disk, err := s.broker.Disk()
 	if dir.Dir = disk.Path; err != nil {

@@ -5,18 +5,19 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-func (s *Server) describeProducers(_ *caller, request *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+func (s *Server) describeProducers(from *caller, request *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
 	response, seen := kmsg.NewPtrDescribeProducersResponse(), map[topicPartition]bool{}
 	for _, topic := range request.Topics {
 		answer, nameErr := kmsg.DescribeProducersResponseTopic{Topic: topic.Topic}, cluster.CheckTopicName(topic.Topic)
 		for _, index := range topic.Partitions {
 			if asked := (topicPartition{topic.Topic, index}); !seen[asked] {
 				seen[asked] = true
-				producers, err := s.producersOf(asked)
+				producers, err := producersOf(from, asked)
 				if nameErr != nil {
 					err = nameErr
 				}
@@ -30,8 +31,8 @@ func (s *Server) describeProducers(_ *caller, request *kmsg.DescribeProducersReq
 	return response
 }
 
-func (s *Server) producersOf(asked topicPartition) (producers []kmsg.DescribeProducersResponseTopicPartitionActiveProducer, err error) {
-	p, err := s.broker.Leader(asked.topic, asked.index, -1)
+func producersOf(from *caller, asked topicPartition) (producers []kmsg.DescribeProducersResponseTopicPartitionActiveProducer, err error) {
+	p, err := from.Leader(auth.Read, asked.topic, asked.index, -1)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
@@ -22,6 +23,9 @@ const metadataTopic = "__cluster_metadata"
 var errNotTheMetadataLog = errcode.New(errcode.UnknownTopicOrPartition, "ask for partition 0 of %s and nothing else", metadataTopic)
 
 func (s *Server) describeQuorum(from *caller, request *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+	if denial := from.Need(auth.Describe, auth.Cluster); denial != nil {
+		return &kmsg.DescribeQuorumResponse{ErrorCode: int16(errcode.Of(denial)), ErrorMessage: errcode.MessageOf(denial)}
+	}
 	if t := request.Topics; len(t) != 1 || t[0].Topic != metadataTopic || len(t[0].Partitions) != 1 || t[0].Partitions[0].Partition != 0 {
 		return refuseDescribeQuorum(request)
 	}

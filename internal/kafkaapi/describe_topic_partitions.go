@@ -4,18 +4,20 @@ package kafkaapi
 // partitions at a time. An empty list asks for all of them. It creates no topic.
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-func (s *Server) describeTopicPartitions(_ *caller, request *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
+func (s *Server) describeTopicPartitions(from *caller, request *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
 	image := s.broker.Cluster.Image()
 	response := kmsg.NewPtrDescribeTopicPartitionsResponse()
-	names, first, valid := pageStart(image, request)
+	names, first, valid := pageStart(from, image, request)
 	if !valid {
 		for _, t := range request.Topics {
 			refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
@@ -25,16 +27,28 @@ func (s *Server) describeTopicPartitions(_ *caller, request *kmsg.DescribeTopicP
 		return response
 	}
 
+	var denied []kmsg.DescribeTopicPartitionsResponseTopic
+	names = slices.DeleteFunc(names, func(name string) bool {
+		denial := from.Need(auth.Describe, auth.Topic(name))
+		if denial != nil {
+			refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
+			refused.Topic, refused.ErrorCode = &name, int16(errcode.Of(denial))
+			if denied = append(denied, refused); request.Cursor != nil && request.Cursor.Topic == name {
+				first = 0
+			}
+		}
+		return denial != nil
+	})
 	room := max(1, min(int(request.ResponsePartitionLimit), image.Settings.MaxDescribedPartitions))
 	for _, name := range names {
 		if room == 0 {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		described := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: cluster.IsInternal(name), AuthorizedOperations: topicOperations}
+		described := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: cluster.IsInternal(name), AuthorizedOperations: from.Operations(auth.Topic(name))}
 		t := image.Topic(name)
 		if t == nil {
-			described.ErrorCode = missingTopicMetadata(cluster.Named(name), errcode.UnknownTopicOrPartition).ErrorCode
+			described.ErrorCode = int16(cmp.Or(errcode.Of(cluster.CheckTopicName(name)), errcode.UnknownTopicOrPartition))
 			response.Topics, first = append(response.Topics, described), 0
 			continue
 		}
@@ -47,16 +61,17 @@ func (s *Server) describeTopicPartitions(_ *caller, request *kmsg.DescribeTopicP
 		}
 		room, first = room-len(described.Partitions), 0
 	}
+	response.Topics = append(response.Topics, denied...)
 	return response
 }
 
 // pageStart returns the names from the cursor on, and the partition to begin with in the first of them.
-func pageStart(image *cluster.Image, request *kmsg.DescribeTopicPartitionsRequest) (names []string, first int, valid bool) {
+func pageStart(from *caller, image *cluster.Image, request *kmsg.DescribeTopicPartitionsRequest) (names []string, first int, valid bool) {
 	for _, t := range request.Topics {
 		names = append(names, t.Topic)
 	}
 	if len(names) == 0 {
-		for t := range image.Topics() {
+		for _, t := range from.VisibleTopics(image) {
 			names = append(names, t.Name)
 		}
 	}

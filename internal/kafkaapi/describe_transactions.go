@@ -5,7 +5,9 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
+	"github.com/penstock-broker/penstock/internal/txn"
 )
 
 func (s *Server) describeTransactions(from *caller, request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
@@ -13,13 +15,19 @@ func (s *Server) describeTransactions(from *caller, request *kmsg.DescribeTransa
 	defer cancel()
 	response := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range distinct(request.TransactionalIDs) {
-		found, err := s.broker.Transactions.Describe(ctx, id)
+		var found txn.Transaction
+		err := from.Need(auth.Describe, auth.TransactionalID(id))
+		if err == nil {
+			found, err = s.broker.Transactions.Describe(ctx, id)
+		}
 		answer := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: int16(errcode.Of(err))}
 		if err == nil {
 			answer.State, answer.TimeoutMillis, answer.StartTimestamp = found.State.String(), found.TimeoutMillis, found.StartMillis
 			answer.ProducerID, answer.ProducerEpoch = found.Producer.ID, found.Producer.Epoch
 			found.EachTopic(func(topic string, indexes []int32) {
-				answer.Topics = append(answer.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: indexes})
+				if from.May(auth.Describe, auth.Topic(topic)) {
+					answer.Topics = append(answer.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: indexes})
+				}
 			})
 		}
 		response.TransactionStates = append(response.TransactionStates, answer)

@@ -6,6 +6,7 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
@@ -27,12 +28,12 @@ func (s *Server) electLeaders(from *caller, request *kmsg.ElectLeadersRequest) *
 
 	response := kmsg.NewPtrElectLeadersResponse()
 	var results []cluster.PartitionResult
-	var err error
-	if request.ElectionType == preferredElection || election.Unclean {
+	err := from.Need(auth.Alter, auth.Cluster)
+	if err == nil && (request.ElectionType == preferredElection || election.Unclean) {
 		ctx, cancel := from.within(request.TimeoutMillis)
 		defer cancel()
 		results, err = s.broker.Cluster.ElectLeaders(ctx, election)
-	} else {
+	} else if err == nil {
 		err = errcode.New(errcode.InvalidRequest, "%d is not a type of election", request.ElectionType)
 	}
 	if err != nil {

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/internal/probe"
+	"github.com/penstock-broker/penstock/internal/quota"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -73,6 +75,7 @@ func newFetcher(c *connection) *fetcher {
 	f.deadline = c.conn.NewTimer(f.expire)
 	f.load = func([]byte) { f.read(true) }
 	f.loaded = func() {
+		f.throttle.Resume()
 		f.probe.Resume(f.current.Span, probe.Handle)
 		f.answerOrPark()
 	}
@@ -89,6 +92,9 @@ func (c *connection) fetch(frame []byte) progress {
 	}
 	if err != nil {
 		return c.refuse(malformed(&header, err))
+	}
+	if c.throttle.Begin(header.ClientID) && c.throttle.Postpones(quota.Fetch) {
+		return postponed
 	}
 	c.request.Decoded(probe.Handle, header.ClientID)
 	if c.fetcher == nil {
@@ -108,6 +114,9 @@ func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest
 	}
 	f.readCommitted = request.IsolationLevel == readCommittedLevel
 	f.maxBytes = min(int(request.MaxBytes), f.server.broker.Settings.FetchMaxBytes, maxFetchBytes)
+	if gauges := f.throttle.Gauges; gauges != nil {
+		f.maxBytes = gauges[quota.Fetch].Portion(f.maxBytes)
+	}
 	f.minBytes = min(int(request.MinBytes), f.maxBytes)
 	f.maxWait = time.Duration(request.MaxWaitMillis) * time.Millisecond
 	f.urgent = f.maxWait <= 0 || len(f.session.targets) == 0 || f.inputEnded || f.session.overBudget
@@ -116,6 +125,11 @@ func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest
 	for _, target := range f.session.targets {
 		topics.resolve(&target.topic)
 		target.partition, target.err, target.topicID, target.readFrom = nil, topics.unknownID(), topics.id(), -1
+		if target.err == nil && request.ReplicaID >= 0 && !f.caller.May(auth.ClusterAction, auth.Cluster) {
+			target.err = auth.Denial(auth.Read, auth.TypeTopic)
+		} else if target.err == nil && request.ReplicaID < 0 {
+			target.err = topics.need(f.caller, auth.Read, &target.mayRead)
+		}
 		if target.err == nil {
 			target.partition, target.err = topics.topic.Partition(target.index)
 		}
@@ -134,6 +148,7 @@ func (f *fetcher) begin(header *kafka.RequestHeader, request *kafka.FetchRequest
 
 func (f *fetcher) attempt() {
 	if f.state == fetchParked {
+		f.throttle.Resume()
 		f.probe.Resume(f.current.Span, probe.Handle)
 	}
 	if f.read(false) {
@@ -177,7 +192,11 @@ func (f *fetcher) read(mayBlock bool) bool {
 	return true
 }
 
+// checkRole is asked at each read, since a parked fetch may have lost its leader or its right.
 func (f *fetcher) checkRole(target *fetchTarget) error {
+	if err := f.caller.NeedOnTopic(auth.Read, target.partition.ID.Topic, &target.mayRead); err != nil {
+		return err
+	}
 	if f.version >= fromFollowerVersion {
 		return target.partition.CheckReplica(max(target.leaderEpoch, -1))
 	}

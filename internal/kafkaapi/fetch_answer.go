@@ -6,6 +6,7 @@ import (
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/probe"
+	"github.com/penstock-broker/penstock/internal/quota"
 )
 
 const fetchStorageErrorVersion = 6
@@ -31,6 +32,7 @@ func (f *fetcher) sendRecords() {
 	}
 	response := &f.work.fetchResponse
 	response.SessionID, response.Partitions, response.Endpoints = f.session.id, response.Partitions[:0], nil
+	response.ThrottleMillis = f.throttle.Settle(quota.Fetch, f.readBytes)
 	for _, target := range f.session.targets {
 		result := f.resultOf(target)
 		if target.listed = target.noteSent(&result) || !f.incremental; target.listed {
@@ -78,7 +80,7 @@ func (f *fetcher) resultOf(target *fetchTarget) kafka.FetchResult {
 		result.ErrorCode = int16(code)
 		result.HighWatermark, result.LastStableOffset, result.LogStartOffset = -1, -1, -1
 		if code == errcode.NotLeaderOrFollower || code == errcode.FencedLeaderEpoch {
-			result.CurrentLeader, result.Redirected = f.server.leaderHint(target.topicID, target.index, &f.work.fetchResponse.Endpoints)
+			result.CurrentLeader, result.Redirected = f.leaderHint(target.topicID, target.index, &f.work.fetchResponse.Endpoints)
 		}
 		return result
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/partition"
 )
 
@@ -28,6 +29,8 @@ type fetchTarget struct {
 
 	// What the client was last told.
 	sentHighWatermark, sentStartOffset int64
+
+	mayRead broker.Permit
 
 	// The fetch in progress.
 	partition           *partition.Partition // nil if there is none; err says why

@@ -21,7 +21,7 @@ const (
 	maxSessionsPerConnection = 4
 
 	// targetBytes is about what a fetchTarget and its index entry take.
-	targetBytes = 384
+	targetBytes = 432
 	// maxFetchStateBytes holds some 170,000 partitions. Beyond it wide fetches
 	// get no session and are not parked.
 	maxFetchStateBytes = 64 << 20

@@ -7,6 +7,7 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
@@ -38,15 +39,21 @@ func (s *Server) coordinatorOf(from *caller, keyType int8, key string) kmsg.Find
 	err := errUnknownKeyType
 	switch keyType {
 	case groupKeyType:
-		node, err = s.broker.GroupCoordinator(from.ctx, key)
+		node, err = from.GroupCoordinator(from.ctx, key)
 	case transactionKeyType:
-		node, err = s.broker.TransactionCoordinator(from.ctx, key)
+		if err = from.Need(auth.Describe, auth.TransactionalID(key)); err == nil {
+			node, err = s.broker.TransactionCoordinator(from.ctx, key)
+		}
+	}
+	at, listens := node.KafkaEndpoint(from.Entrance.Listener)
+	if err == nil && !listens {
+		err = errcode.New(errcode.CoordinatorNotAvailable, "the coordinator, broker %d, has no listener %s", node.ID, from.Entrance.Listener)
 	}
 	if err != nil {
-		node = cluster.Broker{ID: -1, Port: -1}
+		node.ID, at = -1, cluster.Endpoint{Port: -1}
 	}
 	return kmsg.FindCoordinatorResponseCoordinator{
-		Key: key, NodeID: node.ID, Host: node.Host, Port: node.Port,
+		Key: key, NodeID: node.ID, Host: at.Host, Port: at.Port,
 		ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err),
 	}
 }

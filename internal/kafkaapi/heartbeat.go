@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Server) heartbeat(from *caller, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
-	err := s.broker.Groups.Heartbeat(from.ctx, &group.HeartbeatRequest{
+	err := from.Heartbeat(from.ctx, &group.HeartbeatRequest{
 		Group:      request.Group,
 		Identity:   group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Generation: request.Generation,

@@ -7,6 +7,7 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/txn"
 )
@@ -21,14 +22,17 @@ func (s *Server) newProducer(from *caller, request *kmsg.InitProducerIDRequest) 
 		return txn.NoProducer, errcode.New(errcode.InvalidRequest, "a producer id and its epoch go together")
 	}
 	if request.TransactionalID != nil {
+		if err := from.Need(auth.Write, auth.TransactionalID(*request.TransactionalID)); err != nil {
+			return txn.NoProducer, err
+		}
 		return s.broker.Transactions.InitProducer(from.ctx, &txn.InitRequest{
 			ID: *request.TransactionalID, TimeoutMillis: request.TransactionTimeoutMillis,
 			Current: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch},
 		})
 	}
-	id, err := s.broker.Cluster.NextProducerID(from.ctx)
+	id, err := from.NewProducerID(from.ctx)
 	if err != nil {
-		return txn.NoProducer, errcode.New(errcode.CoordinatorLoadInProgress, "cannot get a producer id: %v", err) // the code that clients retry
+		return txn.NoProducer, err
 	}
 	return txn.Producer{ID: id}, nil
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func (s *Server) joinGroup(from *caller, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-	result, err := s.broker.Groups.Join(from.ctx, joinRequest(from, request))
+	result, err := from.Join(from.ctx, joinRequest(from, request))
 	response := kmsg.NewPtrJoinGroupResponse()
 	response.MemberID = result.MemberID
 	if err != nil {
@@ -35,7 +35,7 @@ func joinRequest(from *caller, request *kmsg.JoinGroupRequest) *group.JoinReques
 	join := &group.JoinRequest{
 		Group:    request.Group,
 		Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
-		ClientID: from.clientID, ClientHost: from.host,
+		ClientID: from.clientID, ClientHost: from.Host,
 		SessionTimeout:    time.Duration(request.SessionTimeoutMillis) * time.Millisecond,
 		RebalanceTimeout:  time.Duration(request.RebalanceTimeoutMillis) * time.Millisecond,
 		ProtocolType:      request.ProtocolType,

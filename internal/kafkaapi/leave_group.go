@@ -20,7 +20,7 @@ func (s *Server) leaveGroup(from *caller, request *kmsg.LeaveGroupRequest) *kmsg
 			leavers[i] = group.Identity{MemberID: member.MemberID, InstanceID: member.InstanceID}
 		}
 	}
-	errs, err := s.broker.Groups.Leave(from.ctx, request.Group, leavers)
+	errs, err := from.Leave(from.ctx, request.Group, leavers)
 	response := kmsg.NewPtrLeaveGroupResponse()
 	if request.Version < 3 {
 		err = cmp.Or(err, cmp.Or(errs...))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
@@ -19,10 +20,12 @@ var listedResourceTypes = []kmsg.ConfigResourceType{
 	kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeTopic,
 }
 
-func (s *Server) listConfigResources(_ *caller, request *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+func (s *Server) listConfigResources(from *caller, request *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
 	response := kmsg.NewPtrListConfigResourcesResponse()
 	unknown := func(kind int8) bool { return !slices.Contains(listedResourceTypes, kmsg.ConfigResourceType(kind)) }
-	if slices.ContainsFunc(request.ResourceTypes, unknown) {
+	if denial := from.Need(auth.DescribeConfigs, auth.Cluster); denial != nil {
+		response.ErrorCode = int16(errcode.Of(denial))
+	} else if slices.ContainsFunc(request.ResourceTypes, unknown) {
 		response.ErrorCode = int16(errcode.UnsupportedVersion)
 	}
 	if request.Version == 0 || response.ErrorCode != 0 {

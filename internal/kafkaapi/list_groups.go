@@ -11,7 +11,7 @@ import (
 )
 
 func (s *Server) listGroups(from *caller, request *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
-	groups, err := s.broker.Groups.List(from.ctx, &group.ListRequest{States: request.StatesFilter, Types: request.TypesFilter})
+	groups, err := from.ListGroups(from.ctx, &group.ListRequest{States: request.StatesFilter, Types: request.TypesFilter})
 	response := kmsg.NewPtrListGroupsResponse()
 	response.ErrorCode = int16(errcode.Of(err))
 	response.Groups = make([]kmsg.ListGroupsResponseGroup, len(groups))

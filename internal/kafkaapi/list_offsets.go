@@ -6,6 +6,7 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/segment"
@@ -32,7 +33,7 @@ type topicPartition struct {
 	index int32
 }
 
-func (s *Server) listOffsets(_ *caller, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+func (s *Server) listOffsets(from *caller, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	mentions := map[topicPartition]int{}
 	for _, topic := range request.Topics {
 		for _, asked := range topic.Partitions {
@@ -42,13 +43,15 @@ func (s *Server) listOffsets(_ *caller, request *kmsg.ListOffsetsRequest) *kmsg.
 
 	response := kmsg.NewPtrListOffsetsResponse()
 	for _, topic := range request.Topics {
-		answer := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		answer, denial := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}, from.Need(auth.Describe, auth.Topic(topic.Topic))
 		for _, asked := range topic.Partitions {
 			found, code, key := noOffset, errcode.InvalidRequest, topicPartition{topic.Topic, asked.Partition}
-			switch mentions[key] {
-			case 0:
+			switch {
+			case mentions[key] == 0:
 				continue // a repeated partition is refused once
-			case 1:
+			case denial != nil:
+				code = errcode.Of(denial)
+			case mentions[key] == 1:
 				found, code = s.findOffset(request, topic.Topic, &asked)
 			}
 			delete(mentions, key)

@@ -8,10 +8,15 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
+	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-func (s *Server) listPartitionReassignments(_ *caller, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+func (s *Server) listPartitionReassignments(from *caller, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	if denial := from.Need(auth.Describe, auth.Cluster); denial != nil {
+		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: int16(errcode.Of(denial)), ErrorMessage: errcode.MessageOf(denial)}
+	}
 	wanted := make(map[cluster.PartitionRef]bool)
 	for _, t := range request.Topics {
 		for _, index := range t.Partitions {

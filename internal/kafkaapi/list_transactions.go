@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/txn"
 )
@@ -40,7 +41,8 @@ func (s *Server) listTransactions(from *caller, request *kmsg.ListTransactionsRe
 		return (named || len(request.ProducerIDFilters) == 0) &&
 			(len(request.StateFilters) == 0 || slices.Contains(states, t.State.String())) &&
 			(request.DurationFilterMillis < 0 || nowMillis-t.StartMillis > request.DurationFilterMillis) &&
-			(pattern == nil || pattern.FindString(t.ID) == t.ID)
+			(pattern == nil || pattern.FindString(t.ID) == t.ID) &&
+			from.May(auth.Describe, auth.TransactionalID(t.ID))
 	})
 	response.ErrorCode = int16(errcode.Of(err))
 	for _, t := range listed {

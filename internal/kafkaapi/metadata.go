@@ -9,66 +9,62 @@ package kafkaapi
 // Kafka ignores the names in a request that also has ids; Penstock answers both.
 
 import (
-	"context"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-// With no authorizer, a client may do everything that applies to a resource.
-const (
-	sharedOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = sharedOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = sharedOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-)
+const listenerNotFoundVersion = 6
 
 func (s *Server) metadata(from *caller, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	refs, valid := metadataRefs(request)
 	if !valid {
 		return refuseMetadata(refs)
 	}
-	if request.Version < 4 || request.AllowAutoTopicCreation {
-		s.autoCreate(from.ctx, refs)
-	}
 
-	image := s.broker.Cluster.Image()
+	image, found := from.FindTopics(from.ctx, refs, request.Version < 4 || request.AllowAutoTopicCreation)
+	listener := from.Entrance.Listener
 	response := kmsg.NewPtrMetadataResponse()
 	response.ClusterID, response.ControllerID = &image.ClusterID, image.LiveController(s.broker.Cluster.ControllerID())
 	for _, b := range image.Brokers {
-		if b.Fenced {
+		at, listens := b.KafkaEndpoint(listener)
+		if b.Fenced || !listens {
 			continue
 		}
-		listed := kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port}
+		listed := kmsg.MetadataResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port}
 		if b.Rack != "" {
 			listed.Rack = &b.Rack
 		}
 		response.Brokers = append(response.Brokers, listed)
 	}
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
-		for _, t := range image.SortedTopics() {
-			response.Topics = append(response.Topics, topicMetadata(image, t, request.Version))
+		for _, t := range from.VisibleTopics(image) {
+			found = append(found, cluster.Result{Topic: t})
 		}
 	}
-	for _, ref := range refs {
-		if t, err := image.Find(ref); err != nil {
-			response.Topics = append(response.Topics, missingTopicMetadata(ref, errcode.Of(err)))
-		} else {
-			response.Topics = append(response.Topics, topicMetadata(image, t, request.Version))
+	for _, r := range found {
+		described := missingTopicMetadata(r.Ref, errcode.Of(r.Err))
+		if r.Err == nil {
+			described = topicMetadata(image, r.Topic, request.Version, listener)
 		}
+		if request.IncludeTopicAuthorizedOperations && described.Topic != nil && errcode.Of(r.Err) != errcode.TopicAuthorizationFailed {
+			described.AuthorizedOperations = from.Operations(auth.Topic(*described.Topic))
+		}
+		response.Topics = append(response.Topics, described)
 	}
-
 	if request.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = clusterOperations
-	}
-	for i := range response.Topics {
-		if t := &response.Topics[i]; request.IncludeTopicAuthorizedOperations && t.Topic != nil {
-			t.AuthorizedOperations = topicOperations
-		}
+		response.AuthorizedOperations = clusterOperations(from)
 	}
 	return response
+}
+
+func clusterOperations(from *caller) int32 {
+	if !from.May(auth.Describe, auth.Cluster) {
+		return 0
+	}
+	return from.Operations(auth.Cluster)
 }
 
 // metadataRefs returns each requested topic once, so that repeating a name cannot multiply the answer.
@@ -110,17 +106,7 @@ func refuseMetadata(refs []cluster.TopicRef) *kmsg.MetadataResponse {
 	return response
 }
 
-func (s *Server) autoCreate(ctx context.Context, refs []cluster.TopicRef) {
-	var missing []string
-	for _, ref := range refs {
-		if ref.ByName && s.broker.Cluster.Image().Topic(ref.Name) == nil {
-			missing = append(missing, ref.Name)
-		}
-	}
-	s.broker.AutoCreate(ctx, missing)
-}
-
-func topicMetadata(image *cluster.Image, t *cluster.Topic, version int16) kmsg.MetadataResponseTopic {
+func topicMetadata(image *cluster.Image, t *cluster.Topic, version int16, listener string) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID, described.IsInternal = &t.Name, t.ID, cluster.IsInternal(t.Name)
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
@@ -136,6 +122,11 @@ func topicMetadata(image *cluster.Image, t *cluster.Topic, version int16) kmsg.M
 		}
 		if listed.Leader == cluster.NoLeader {
 			listed.ErrorCode = int16(errcode.LeaderNotAvailable)
+		} else if _, listens := image.Broker(listed.Leader).KafkaEndpoint(listener); !listens {
+			listed.Leader, listed.ErrorCode = cluster.NoLeader, int16(errcode.ListenerNotFound)
+			if version < listenerNotFoundVersion {
+				listed.ErrorCode = int16(errcode.LeaderNotAvailable)
+			}
 		}
 	}
 	return described
@@ -145,10 +136,7 @@ func missingTopicMetadata(ref cluster.TopicRef, code errcode.Code) kmsg.Metadata
 	described := kmsg.NewMetadataResponseTopic()
 	described.TopicID, described.ErrorCode = ref.ID, int16(code)
 	if ref.ByName {
-		described.Topic, described.IsInternal = &ref.Name, cluster.IsInternal(ref.Name)
-		if err := cluster.CheckTopicName(ref.Name); err != nil {
-			described.ErrorCode = int16(errcode.Of(err))
-		}
+		described.Topic, described.IsInternal = &ref.Name, cluster.IsInternal(ref.Name) && code != errcode.TopicAuthorizationFailed
 	}
 	return described
 }

@@ -17,7 +17,7 @@ import (
 const brokerRetention = -1
 
 func (s *Server) offsetCommit(from *caller, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
-	errs := s.broker.Groups.Commit(from.ctx, commitRequest(s.broker.Cluster.Image(), request))
+	errs := from.Commit(from.ctx, commitRequest(s.broker.Cluster.Image(), request))
 	response := kmsg.NewPtrOffsetCommitResponse()
 	response.Topics = make([]kmsg.OffsetCommitResponseTopic, len(request.Topics))
 	for i, topic := range request.Topics {

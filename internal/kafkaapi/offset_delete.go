@@ -17,7 +17,7 @@ func (s *Server) offsetDelete(from *caller, request *kmsg.OffsetDeleteRequest) *
 			partitions = append(partitions, group.TopicPartition{Topic: topic.Topic, Partition: partition.Partition})
 		}
 	}
-	errs, err := s.broker.Groups.DeleteOffsets(from.ctx, request.Group, partitions)
+	errs, err := from.DeleteOffsets(from.ctx, request.Group, partitions)
 	response := &kmsg.OffsetDeleteResponse{ErrorCode: int16(errcode.Of(err))}
 	if err != nil {
 		return response

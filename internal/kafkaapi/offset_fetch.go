@@ -80,7 +80,7 @@ func (s *Server) committedOffsets(from *caller, asked *kmsg.OffsetFetchRequestGr
 			fetch.Partitions = append(fetch.Partitions, group.TopicPartition{Topic: name, Partition: partition})
 		}
 	}
-	offsets, err := s.broker.Groups.FetchOffsets(from.ctx, fetch)
+	offsets, err := from.FetchOffsets(from.ctx, fetch)
 	if err != nil || fetch.All {
 		return groupByTopic(offsets), err
 	}

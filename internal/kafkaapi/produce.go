@@ -13,9 +13,11 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/internal/probe"
+	"github.com/penstock-broker/penstock/internal/quota"
 )
 
 const (
@@ -40,6 +42,9 @@ func (c *connection) produce(frame []byte) progress {
 	if err != nil {
 		return c.refuse(malformed(&header, err))
 	}
+	if c.throttle.Begin(header.ClientID) && c.throttle.Postpones(quota.Produce) {
+		return postponed
+	}
 	c.request.Decoded(probe.Handle, header.ClientID)
 	answer := c.work.newAnswer(&header, request.Acks)
 	answer.request = c.request
@@ -48,7 +53,9 @@ func (c *connection) produce(frame []byte) progress {
 		NowMillis: c.now(), AllowZstd: header.APIVersion >= produceZstdVersion, EpochPerTransaction: header.APIVersion >= produceBumpsVersion,
 		AllReplicas: request.Acks == allReplicas, Span: c.request.Span,
 	}
-	if len(frame) <= maxLoopProduceBytes && len(request.Partitions) <= maxLoopProducePartitions && c.server.appendAll(request, answer, options) {
+	answer.denial = c.transactionDenial(request)
+	appended := len(frame) <= maxLoopProduceBytes && len(request.Partitions) <= maxLoopProducePartitions && c.appendAll(request, answer, options)
+	if answer.response.ThrottleMillis = c.throttle.Settle(quota.Produce, len(frame)); appended {
 		return c.finishProduce(answer)
 	}
 	return c.produceOffLoop(len(frame), len(request.Partitions), answer, options)
@@ -66,8 +73,8 @@ func (c *connection) produceOffLoop(frameBytes, partitions int, answer *produceA
 		options.Span.Enter(probe.Handle)
 		var request kafka.ProduceRequest
 		_, _ = decodeProduce(unread[:frameBytes], &request) // it has decoded before
-		defer c.server.admitAll(&request, answer)()
-		c.server.appendAll(&request, answer, options)
+		defer c.admitAll(&request, answer)()
+		c.appendAll(&request, answer, options)
 	}, func() { c.finishProduce(answer) })
 	return offloaded
 }
@@ -82,12 +89,12 @@ func decodeProduce(frame []byte, request *kafka.ProduceRequest) (kafka.RequestHe
 
 // appendAll carries on from the first batch without a result, and reports
 // whether it reached the end without having to block.
-func (s *Server) appendAll(request *kafka.ProduceRequest, answer *produceAnswer, options partition.AppendOptions) bool {
-	topics := topicResolver{broker: s.broker, byID: answer.version >= topicIDVersion}
+func (c *connection) appendAll(request *kafka.ProduceRequest, answer *produceAnswer, options partition.AppendOptions) bool {
+	topics := topicResolver{broker: c.server.broker, byID: answer.version >= topicIDVersion}
 	for i := len(answer.response.Partitions); i < len(request.Partitions); i++ {
 		sent := &request.Partitions[i]
 		topics.resolve(&sent.Topic)
-		p, appended, err := appendOne(&topics, sent, request.Acks, answer.transactionRefusal(request, i), options)
+		p, appended, err := appendOne(&topics, sent, request.Acks, c.writeDenial(answer, &topics), answer.transactionRefusal(request, i), options)
 		if err != nil && errors.Is(err, partition.ErrWouldBlock) {
 			return false
 		}
@@ -103,14 +110,25 @@ func (s *Server) appendAll(request *kafka.ProduceRequest, answer *produceAnswer,
 			answer.awaitCommit(i, p, &appended)
 		} else {
 			setProduceError(&result, answer.version, err)
-			s.redirectProduce(answer, &result, topics.id())
+			c.redirectProduce(answer, &result, topics.id())
 		}
 		answer.response.Partitions = append(answer.response.Partitions, result)
 	}
 	return true
 }
 
-func appendOne(topics *topicResolver, sent *kafka.ProducePartition, acks int16, refusal error, options partition.AppendOptions) (*partition.Partition, partition.Appended, error) {
+// writeDenial returns why the client may not write to the topic that was last resolved, or nil.
+func (c *connection) writeDenial(answer *produceAnswer, topics *topicResolver) error {
+	if answer.denial != nil {
+		return answer.denial
+	}
+	return topics.need(c.caller, auth.Write, &c.mayWrite)
+}
+
+func appendOne(topics *topicResolver, sent *kafka.ProducePartition, acks int16, denial, refusal error, options partition.AppendOptions) (*partition.Partition, partition.Appended, error) {
+	if denial != nil {
+		return nil, partition.Appended{}, denial
+	}
 	if err := topics.unknownID(); err != nil {
 		return nil, partition.Appended{}, err
 	}

@@ -28,6 +28,7 @@ type produceAnswer struct {
 	version, acks int16
 	response      kafka.ProduceResponse
 	appendedBytes int
+	denial        error      // of the transactional id, which fails every batch
 	admissions    admissions // nil on the loop
 	uncommitted   []pendingCommit
 	// Once the deadline has passed, the answer waits for the leader's sync alone.
@@ -76,13 +77,13 @@ func (a *produceAnswer) awaitCommit(result int, p *partition.Partition, appended
 }
 
 // blocker returns a partition that the answer still waits for, or nil.
-func (s *Server) blocker(a *produceAnswer) *partition.Partition {
+func (c *connection) blocker(a *produceAnswer) *partition.Partition {
 	for last := len(a.uncommitted) - 1; last >= 0; last-- {
 		pending := &a.uncommitted[last]
 		if done, err := a.settled(pending); err != nil {
 			result := &a.response.Partitions[pending.result]
 			setProduceError(result, a.version, err)
-			s.redirectProduce(a, result, pending.partition.ID.TopicID)
+			c.redirectProduce(a, result, pending.partition.ID.TopicID)
 		} else if !done {
 			return pending.partition
 		}
@@ -155,7 +156,7 @@ func (c *connection) sendCommitted() {
 	var watched *partition.Partition
 	for q.waiting() {
 		answer := q.first
-		switch blocker := c.server.blocker(answer); blocker {
+		switch blocker := c.blocker(answer); blocker {
 		case nil:
 			q.first, q.results = answer.next, q.results-answer.weight()
 			if answer.request.Sampled() {

@@ -4,8 +4,11 @@ package kafkaapi
 // and from 12 a write adds its partition to the transaction.
 
 import (
+	"slices"
+
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/txn"
@@ -22,12 +25,22 @@ func isTransactional(records []byte) bool {
 	return len(records) >= batch.HeaderBytes && batch.Batch(records).Magic() == 2 && batch.Batch(records).Transactional()
 }
 
+// transactionDenial returns why the client may not write under the request's transactional id, or nil.
+func (c *connection) transactionDenial(request *kafka.ProduceRequest) error {
+	if request.TransactionalID == nil || c.caller.Unrestricted() ||
+		!slices.ContainsFunc(request.Partitions, func(sent kafka.ProducePartition) bool { return isTransactional(sent.Records) }) {
+		return nil
+	}
+	return c.caller.Need(auth.Write, auth.TransactionalID(string(request.TransactionalID)))
+}
+
 // admissions is the coordinator's word on a request's batches, by their place in it.
 type admissions map[int]*broker.Write
 
 // admitAll checks the batches that answer has no result for yet, off the loop.
 // A request has one producer: the batches of any other are not admitted.
-func (s *Server) admitAll(request *kafka.ProduceRequest, answer *produceAnswer) (release func()) {
+func (c *connection) admitAll(request *kafka.ProduceRequest, answer *produceAnswer) (release func()) {
+	s := c.server
 	if request.TransactionalID == nil || request.Acks < -1 || request.Acks > 1 {
 		return func() {}
 	}
@@ -39,7 +52,7 @@ func (s *Server) admitAll(request *kafka.ProduceRequest, answer *produceAnswer) 
 		sent := &request.Partitions[i]
 		topics.resolve(&sent.Topic)
 		p, err := topics.topic.Writable(sent.Index)
-		if err != nil || !isTransactional(sent.Records) {
+		if err != nil || !isTransactional(sent.Records) || c.writeDenial(answer, &topics) != nil {
 			continue
 		}
 		b := batch.Batch(sent.Records)

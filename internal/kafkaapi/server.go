@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/kafka"
 	"github.com/penstock-broker/penstock/internal/admission"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/metrics"
 	"github.com/penstock-broker/penstock/internal/outbound"
@@ -69,7 +70,16 @@ func New(ctx context.Context, core *broker.Broker, traffic *metrics.Traffic, rea
 	return s
 }
 
-// Open returns the handler for a new connection.
-func (s *Server) Open(conn *netloop.Conn) netloop.Handler {
-	return &connection{server: s, conn: conn, probe: conn.Probe(), work: s.workspaces[conn.Reactor()], host: broker.ClientHost(conn.RemoteAddr())}
+// At returns what makes the handler for each new connection to a listener.
+func (s *Server) At(entrance *auth.Entrance) func(*netloop.Conn) netloop.Handler {
+	return func(conn *netloop.Conn) netloop.Handler {
+		c := &connection{server: s, conn: conn, probe: conn.Probe(), work: s.workspaces[conn.Reactor()]}
+		if err := c.admit(entrance); err != nil {
+			conn.Close(err)
+		}
+		return c
+	}
 }
+
+// Open returns the handler for a connection to a listener that demands nothing.
+func (s *Server) Open(conn *netloop.Conn) netloop.Handler { return s.At(&auth.Entrance{})(conn) }

@@ -20,7 +20,7 @@ func (s *Server) syncGroup(from *caller, request *kmsg.SyncGroupRequest) *kmsg.S
 	for _, assigned := range request.GroupAssignment {
 		assignments[assigned.MemberID] = assigned.MemberAssignment
 	}
-	result, err := s.broker.Groups.Sync(from.ctx, &group.SyncRequest{
+	result, err := from.Sync(from.ctx, &group.SyncRequest{
 		Group:      request.Group,
 		Identity:   group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Generation: request.Generation, ProtocolType: request.ProtocolType, Protocol: request.Protocol,

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/penstock-broker/penstock/codec/kafka"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -46,6 +47,18 @@ func (r *topicResolver) id() (id cluster.TopicID) {
 		id = r.topic.ID
 	}
 	return id
+}
+
+// need checks a right on the last topic. An unknown id has no name to check, and is refused as unknown.
+func (r *topicResolver) need(caller *broker.Caller, op auth.Operation, permit *broker.Permit) error {
+	switch {
+	case r.topic != nil:
+		return caller.NeedOnTopic(op, r.topic.Name, permit)
+	case r.byID || caller.Unrestricted():
+		return nil
+	default:
+		return caller.NeedOnTopic(op, string(r.owned.Name), permit)
+	}
 }
 
 // unknownID returns an error if the last topic was named by an id that no topic has.

@@ -6,8 +6,11 @@ package kafkaapi
 // the order of the request.
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
@@ -23,6 +26,7 @@ func (s *Server) txnOffsetCommit(from *caller, request *kmsg.TxnOffsetCommitRequ
 
 	// Unknown partitions are left out, so that they alone cannot open a transaction.
 	image, response := s.broker.Cluster.Image(), kmsg.NewPtrTxnOffsetCommitResponse()
+	denial := cmp.Or(from.Need(auth.Write, auth.TransactionalID(request.TransactionalID)), from.Need(auth.Read, auth.Group(request.Group)))
 	var codes []*int16 // of commit.Offsets
 	for _, topic := range request.Topics {
 		known, unknownCode := image.Topic(topic.Topic), errcode.UnknownTopicOrPartition
@@ -30,6 +34,13 @@ func (s *Server) txnOffsetCommit(from *caller, request *kmsg.TxnOffsetCommitRequ
 			if known = image.TopicByID(topic.TopicID); known == nil {
 				unknownCode = errcode.UnknownTopicID
 			}
+		}
+		refusal := denial
+		if refusal == nil && unknownCode != errcode.UnknownTopicID {
+			refusal = from.Need(auth.Read, auth.Topic(topicName(image, topic.Topic, topic.TopicID)))
+		}
+		if refusal != nil {
+			known, unknownCode = nil, errcode.Of(refusal)
 		}
 		results := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
 		for i, sent := range topic.Partitions {

@@ -7,12 +7,16 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 func (s *Server) unregisterBroker(from *caller, request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
 	ctx, cancel := from.within(controllerTimeoutMillis)
 	defer cancel()
-	err := s.broker.Cluster.Unregister(ctx, request.BrokerID)
+	err := from.Need(auth.Alter, auth.Cluster)
+	if err == nil {
+		err = s.broker.Cluster.Unregister(ctx, request.BrokerID)
+	}
 	return &kmsg.UnregisterBrokerResponse{ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err)}
 }

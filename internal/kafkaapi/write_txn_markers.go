@@ -4,9 +4,12 @@ package kafkaapi
 // who aborts a hanging transaction. Version 2 adds the transaction version.
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/txn"
 )
@@ -15,6 +18,10 @@ func (s *Server) writeTxnMarkers(from *caller, request *kmsg.WriteTxnMarkersRequ
 	ctx, cancel := from.within(manyTransactionsTimeoutMillis)
 	defer cancel()
 	response := kmsg.NewPtrWriteTxnMarkersResponse()
+	var denial error
+	if !from.May(auth.Alter, auth.Cluster) {
+		denial = from.Need(auth.ClusterAction, auth.Cluster)
+	}
 	for _, sent := range request.Markers {
 		var targets []txn.TopicPartition
 		for _, topic := range sent.Topics {
@@ -22,10 +29,13 @@ func (s *Server) writeTxnMarkers(from *caller, request *kmsg.WriteTxnMarkersRequ
 				targets = append(targets, txn.TopicPartition{Topic: topic.Topic, Partition: index})
 			}
 		}
-		errs := s.broker.WriteMarkers(ctx, txn.Marker{
-			Marker: batch.Marker{ProducerID: sent.ProducerID, ProducerEpoch: sent.ProducerEpoch, Commit: sent.Committed, CoordinatorEpoch: sent.CoordinatorEpoch},
-			Bumped: sent.TransactionVersion >= 2,
-		}, targets)
+		errs := slices.Repeat([]error{denial}, len(targets))
+		if denial == nil {
+			errs = s.broker.WriteMarkers(ctx, txn.Marker{
+				Marker: batch.Marker{ProducerID: sent.ProducerID, ProducerEpoch: sent.ProducerEpoch, Commit: sent.Committed, CoordinatorEpoch: sent.CoordinatorEpoch},
+				Bumped: sent.TransactionVersion >= 2,
+			}, targets)
+		}
 
 		answer := kmsg.WriteTxnMarkersResponseMarker{ProducerID: sent.ProducerID}
 		for _, topic := range sent.Topics {

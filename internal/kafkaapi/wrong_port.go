@@ -1,9 +1,6 @@
 package kafkaapi
 
 import (
-	"net"
-	"strconv"
-
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
@@ -12,8 +9,9 @@ import (
 // have gone, and returns the same for the log.
 func (c *connection) redirectNative() error {
 	where := "which this broker does not serve over TCP (see --native-listen)"
-	if self := c.server.broker.Self(); self.NativePort != 0 {
-		where = "which is served at " + net.JoinHostPort(self.NativeHost, strconv.Itoa(int(self.NativePort)))
+	self := c.server.broker.Self()
+	if endpoint, served := self.NativeEndpoint(c.caller.Entrance.Listener); served {
+		where = "which is served at " + endpoint.Address()
 	}
 	cause := &errcode.Error{Code: errcode.InvalidRequest, Message: "this is the Kafka port, and the client speaks the native protocol, " + where}
 	failure := native.Failure{Code: int16(cause.Code), Leader: -1, LeaderEpoch: -1, Message: cause.Message}

@@ -1,6 +1,8 @@
 package nativeapi
 
 import (
+	"time"
+
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
@@ -44,8 +46,17 @@ func (c *connection) failAt(header native.Header, at place, err error) progress 
 	return handled
 }
 
+// announceDelay lets the client tell a quota from a broker that has died.
+func (c *connection) announceDelay(delay time.Duration) {
+	c.flushAcks()
+	c.conn.Output().AddBytes(appendAnswer(nil, native.Header{Opcode: native.OpDelay}, &native.Delay{Millis: uint32(delay.Milliseconds())}, nil))
+}
+
 // goodbye tells the client and the log why the connection ends.
 func (c *connection) goodbye(cause error) {
+	if !c.welcomed {
+		c.send([]byte(native.Magic))
+	}
 	c.sendScratch(native.AppendFailure(c.work.buffer, native.OpGoodbye, 0, failureOf(cause)))
 	c.conn.Close(cause)
 }

@@ -6,9 +6,12 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/admission"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/internal/probe"
+	"github.com/penstock-broker/penstock/internal/quota"
+	"github.com/penstock-broker/penstock/internal/throttle"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
@@ -20,6 +23,11 @@ type connection struct {
 	work   *workspace
 	caller caller // fixed once welcomed
 	cancel context.CancelFunc
+
+	login      *broker.Login // nil without SASL
+	clientID   []byte        // for the throttle
+	loginTimer *netloop.Timer
+	throttle   throttle.Throttle
 
 	welcomed, inputEnded bool
 	// offloadedBytes is the frame, still at the head of the input, that was handed off the loop.
@@ -56,18 +64,21 @@ const (
 func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 	defer c.flushAcks()
 	consumedBytes, c.offloadedBytes, c.clock = c.offloadedBytes, 0, time.Time{}
+	if c.throttle.Holding() {
+		return consumedBytes, 0
+	}
 	if !c.welcomed {
 		if consumedBytes, frameBytes = c.handshake(input); !c.welcomed {
 			return consumedBytes, frameBytes
 		}
 	}
-	for consumedBytes < len(input) && !c.conn.Congested() {
+	for consumedBytes < len(input) && !c.conn.Congested() && !c.throttle.Holding() {
 		rest := input[consumedBytes:]
 		if len(rest) < native.HeaderBytes {
 			return consumedBytes, native.HeaderBytes
 		}
 		header := native.DecodeHeader(rest)
-		if err := c.server.checkSize(header); err != nil {
+		if err := c.checkHeader(header); err != nil {
 			c.goodbye(err)
 			return len(input), 0
 		}
@@ -88,8 +99,12 @@ func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 	return consumedBytes, 0
 }
 
-// checkSize judges a frame by its header, before memory is set aside for it.
-func (s *Server) checkSize(header native.Header) error {
+// checkHeader judges a frame before memory is set aside for it.
+func (c *connection) checkHeader(header native.Header) error {
+	if header.Opcode == native.OpAuthenticate || c.login.Pending() {
+		return c.checkLoginHeader(header)
+	}
+	s := c.server
 	limitBytes, limit := s.maxRequestBytes(), "the limit"
 	if header.Opcode == native.OpProduce {
 		limitBytes, limit = s.broker.Settings.SocketRequestMaxBytes, "socket.request.max.bytes"
@@ -111,6 +126,11 @@ func (c *connection) dispatch(header native.Header, payload []byte) (outcome pro
 		c.queued = queuedAnswer{}
 		return handled
 	}
+	if !c.login.Pending() && c.throttle.Begin(c.clientID) {
+		if header.Opcode == native.OpProduce && c.throttle.Postpones(quota.Produce) || header.Opcode == native.OpFetch && c.throttle.Postpones(quota.Fetch) {
+			return postponed
+		}
+	}
 	switch c.request = c.begin(header); {
 	case header.Flags != 0 && header.Opcode != native.OpProduce:
 		outcome = c.fail(header, nil, errcode.New(errcode.InvalidRequest, "%v takes no flags, and got %#02x", header.Opcode, header.Flags))
@@ -124,6 +144,11 @@ func (c *connection) dispatch(header native.Header, payload []byte) (outcome pro
 		return outcome
 	}
 	c.work.counters.Requests[header.Opcode].Add(1)
+	if header.Opcode == native.OpProduce {
+		c.throttle.Settle(quota.Produce, len(payload))
+	} else {
+		c.throttle.Settle(quota.Requests, 0)
+	}
 	if outcome == handled {
 		c.finish(c.request, header.Opcode)
 	}
@@ -161,19 +186,27 @@ func (c *connection) ping(*native.Empty) (native.Message, *handle, error) {
 
 // Busy implements netloop.Handler. A subscription does not count, so that a
 // client that has vanished meets the idle timeout.
-func (c *connection) Busy() bool { return c.acks.waiting > 0 || c.controls.running > 0 }
+func (c *connection) Busy() bool {
+	return c.acks.waiting > 0 || c.controls.running > 0 || c.throttle.Holding()
+}
 
 // InputEnded implements netloop.Handler.
-func (c *connection) InputEnded() { c.inputEnded = true }
+func (c *connection) InputEnded() {
+	c.inputEnded = true
+	c.throttle.Lift()
+}
 
 // Closed implements netloop.Handler.
 func (c *connection) Closed() {
 	c.cancel()
+	c.throttle.Stop()
+	for _, timer := range []*netloop.Timer{c.loginTimer, c.acks.timer, c.pushes.resume} {
+		if timer != nil {
+			timer.Stop()
+		}
+	}
 	c.background.close()
 	c.controls.close()
-	if c.acks.timer != nil {
-		c.acks.timer.Stop()
-	}
 	if c.coldFetch != nil {
 		c.coldFetch.Release()
 	}

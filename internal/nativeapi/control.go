@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/probe"
 )
@@ -48,7 +49,8 @@ func (c *connection) control(served *operation, header native.Header, payload []
 	if state.closed == nil {
 		state.wideTurn, state.sendTurn, state.closed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	}
-	request := c.request
+	request, from := c.request, new(c.caller)
+	from.mutations.Gauges = c.throttle.Gauges
 	request.Enter(probe.Queue)
 	var costBytes int64
 	if state.running >= freeControls || len(payload) > freeControlBytes {
@@ -58,11 +60,12 @@ func (c *connection) control(served *operation, header native.Header, payload []
 		// Nothing more is read until this answer is queued, so it needs no turn.
 		var frame []byte
 		return c.offload(header, func(payload []byte) {
-			reply, err := c.answer(served, header.Opcode, payload, request.Span)
+			reply, err := c.answer(from, served, header.Opcode, payload, request.Span)
 			frame = encodeAnswer(header, reply, err, request.Span)
 		}, func() {
 			c.send(frame)
 			c.finish(request, header.Opcode)
+			c.throttle.Hold(from.mutations.Delay)
 		})
 	}
 
@@ -70,11 +73,12 @@ func (c *connection) control(served *operation, header native.Header, payload []
 	payload = bytes.Clone(payload)
 	c.spawn(func() completion {
 		defer c.server.concurrency.Release(costBytes)
-		frame := c.answerInTurn(served, header, payload, request.Span)
+		frame := c.answerInTurn(from, served, header, payload, request.Span)
 		return completion{abandon: request.Drop, finish: func() {
 			state.running--
 			c.send(frame)
 			c.finish(request, header.Opcode)
+			c.throttle.Hold(from.mutations.Delay)
 			state.sent = true
 			c.passTurn()
 		}}
@@ -83,7 +87,7 @@ func (c *connection) control(served *operation, header native.Header, payload []
 }
 
 // answerInTurn returns an answer's frame, holding sendTurn, or nil if the connection has closed.
-func (c *connection) answerInTurn(served *operation, header native.Header, payload []byte, span probe.Span) []byte {
+func (c *connection) answerInTurn(from *caller, served *operation, header native.Header, payload []byte, span probe.Span) []byte {
 	state := &c.controls
 	if served.wide {
 		if !state.await(state.wideTurn) {
@@ -91,7 +95,7 @@ func (c *connection) answerInTurn(served *operation, header native.Header, paylo
 		}
 		defer func() { <-state.wideTurn }()
 	}
-	reply, err := c.answer(served, header.Opcode, payload, span)
+	reply, err := c.answer(from, served, header.Opcode, payload, span)
 	span.Enter(probe.Queue)
 	if !state.await(state.sendTurn) {
 		return nil
@@ -133,7 +137,7 @@ func (c *connection) passTurn() {
 }
 
 // answer runs off the loop, and uses only what does not change in the connection.
-func (c *connection) answer(served *operation, op native.Opcode, payload []byte, span probe.Span) (reply native.Message, err error) {
+func (c *connection) answer(from *caller, served *operation, op native.Opcode, payload []byte, span probe.Span) (reply native.Message, err error) {
 	defer func() {
 		if err != nil {
 			c.work.counters.CountError(int(op), errcode.Of(err))
@@ -141,7 +145,7 @@ func (c *connection) answer(served *operation, op native.Opcode, payload []byte,
 			c.work.counters.CountErrorsIn(int(op), reply)
 		}
 	}()
-	s, from := c.server, &c.caller
+	s := c.server
 	release := s.gate.Decode(len(payload))
 	defer release()
 	span.Enter(probe.Decode)
@@ -156,5 +160,7 @@ func (c *connection) answer(served *operation, op native.Opcode, payload []byte,
 	case served.wide:
 		defer s.gate.Widen()()
 	}
-	return call(s, from)
+	delay := broker.Metered(from.mutations.Gauges, served.parks, func() { reply, err = call(s, from) })
+	from.mutations.Delay = max(from.mutations.Delay, delay)
+	return reply, err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/internal/probe"
+	"github.com/penstock-broker/penstock/internal/quota"
 )
 
 // maxFetchBytes leaves room in a frame's length for an oversized first batch.
@@ -21,6 +22,9 @@ func (c *connection) position(header native.Header, payload []byte) (native.Read
 	}
 	c.request.From(probe.Handle, c.caller.clientID)
 	h, err := c.readable(request.Handle)
+	if err == nil {
+		err = c.readDenial(h)
+	}
 	if err != nil {
 		return request, h, err
 	}
@@ -47,9 +51,13 @@ func (c *connection) fetch(header native.Header, payload []byte) progress {
 		Offset: request.Offset, MaxBytes: min(int(request.Bytes), c.server.broker.Settings.FetchMaxBytes, maxFetchBytes),
 		AtLeastOne: request.Bytes > 0, ReadCommitted: request.CommittedOnly,
 	}
+	if gauges := c.throttle.Gauges; gauges != nil {
+		options.MaxBytes = gauges[quota.Fetch].Portion(options.MaxBytes)
+	}
 	fetched, err := h.partition.Read(options)
 	switch {
 	case err == nil:
+		c.throttle.Settle(quota.Fetch, fetched.Records.SizeBytes)
 		c.sendRecords(header, h, options.Offset, &fetched, c.request.Span)
 		return handled
 	case errors.Is(err, partition.ErrWouldBlock):
@@ -72,6 +80,8 @@ func (c *connection) fetchOffLoop(header native.Header, h *handle, options parti
 			c.fail(header, h, err)
 			return
 		}
+		c.throttle.Resume()
+		c.throttle.Settle(quota.Fetch, fetched.Records.SizeBytes)
 		c.sendRecords(header, h, options.Offset, fetched, c.request.Span)
 	})
 }

@@ -5,25 +5,26 @@ import (
 	"time"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
 )
 
 func (s *Server) findCoordinator(from *caller, request *native.Name) (native.Message, error) {
-	node, err := s.broker.GroupCoordinator(from.ctx, request.Name)
-	return new(describeBroker(node)), err
+	node, err := from.GroupCoordinator(from.ctx, request.Name)
+	return new(from.describeBroker(&node)), err
 }
 
 func (s *Server) joinGroup(from *caller, request *native.Join) (native.Message, error) {
 	join := &group.JoinRequest{
-		Group: request.Group, Identity: identityOf(&request.Membership), ClientID: from.clientID, ClientHost: from.host,
+		Group: request.Group, Identity: identityOf(&request.Membership), ClientID: from.clientID, ClientHost: from.Host,
 		SessionTimeout: groupTimeout(request.SessionTimeoutMillis), RebalanceTimeout: groupTimeout(request.RebalanceTimeoutMillis),
 		ProtocolType: request.ProtocolType, RequireMemberID: true, CanSkipAssignment: true,
 	}
 	for _, protocol := range request.Protocols {
 		join.Protocols = append(join.Protocols, group.Protocol{Name: protocol.Name, Metadata: protocol.Bytes})
 	}
-	result, err := s.broker.Groups.Join(from.ctx, join)
+	result, err := from.Join(from.ctx, join)
 	if errcode.Of(err) == errcode.MemberIDRequired {
 		return &native.Joined{MemberID: result.MemberID, Generation: group.NoGeneration}, nil
 	}
@@ -43,23 +44,23 @@ func (s *Server) syncGroup(from *caller, request *native.Sync) (native.Message, 
 	for _, assigned := range request.Assignments {
 		assignments[assigned.Name] = assigned.Bytes
 	}
-	result, err := s.broker.Groups.Sync(from.ctx, &group.SyncRequest{
+	result, err := from.Sync(from.ctx, &group.SyncRequest{
 		Group: request.Group, Identity: identityOf(&request.Membership), Generation: request.Generation, Assignments: assignments,
 	})
 	return &native.Synced{Assignment: result.Assignment}, err
 }
 
 func (s *Server) heartbeat(from *caller, member *native.Membership) (native.Message, error) {
-	return &native.Empty{}, s.broker.Groups.Heartbeat(from.ctx, &group.HeartbeatRequest{Group: member.Group, Identity: identityOf(member), Generation: member.Generation})
+	return &native.Empty{}, from.Heartbeat(from.ctx, &group.HeartbeatRequest{Group: member.Group, Identity: identityOf(member), Generation: member.Generation})
 }
 
 func (s *Server) leaveGroup(from *caller, member *native.Membership) (native.Message, error) {
-	errs, err := s.broker.Groups.Leave(from.ctx, member.Group, []group.Identity{identityOf(member)})
+	errs, err := from.Leave(from.ctx, member.Group, []group.Identity{identityOf(member)})
 	return &native.Empty{}, cmp.Or(err, cmp.Or(errs...))
 }
 
 func (s *Server) listGroups(from *caller, _ *native.Empty) (native.Message, error) {
-	groups, err := s.broker.Groups.List(from.ctx, &group.ListRequest{})
+	groups, err := from.ListGroups(from.ctx, &group.ListRequest{})
 	answer := &native.Groups{Groups: make([]native.GroupSummary, len(groups))}
 	for i := range groups {
 		answer.Groups[i] = summarize(&groups[i])
@@ -68,7 +69,7 @@ func (s *Server) listGroups(from *caller, _ *native.Empty) (native.Message, erro
 }
 
 func (s *Server) describeGroup(from *caller, request *native.Name) (native.Message, error) {
-	description, err := s.broker.Groups.DescribeEither(from.ctx, request.Name)
+	description, err := broker.DescribeGroup(from.ctx, from.Caller, request.Name, s.broker.Groups.DescribeEither)
 	return &native.GroupDescription{
 		GroupSummary: summarize(&description.Summary), Protocol: description.Protocol, Members: describeMembers(description.Members),
 	}, err

@@ -2,13 +2,15 @@ package nativeapi
 
 import (
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/auth"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/netloop"
 )
 
-// A handle takes about 300 bytes: 5 MB for a full connection and 60 MB for a
+// A handle takes about 400 bytes: 7 MB for a full connection and 80 MB for a
 // full broker. The free ones keep a greedy client from locking others out.
 const (
 	maxHandles        = 16_384
@@ -34,6 +36,7 @@ type binding struct {
 	partition *partition.Partition // nil exactly if readErr is set
 	// readErr and writeErr are what requests get. If Open failed, both are its error.
 	readErr, writeErr error
+	mayRead, mayWrite broker.Permit
 }
 
 var unbound = binding{readErr: errNotOpen, writeErr: errNotOpen}
@@ -67,12 +70,21 @@ func (c *connection) readable(number native.Handle) (*handle, error) {
 	return h, h.partition.CheckLeader(-1)
 }
 
+// readDenial returns why the client may not read through a bound handle, or nil. It is asked at each read, as rights can go.
+func (c *connection) readDenial(h *handle) error {
+	return c.caller.NeedOnTopic(auth.Read, h.partition.ID.Topic, &h.mayRead)
+}
+
 func (c *connection) open(request *native.Open) (native.Message, *handle, error) {
 	h, err := c.handleFor(request.Handle)
 	if err != nil {
 		return nil, nil, err
 	}
 	h.endSubscription()
+	if err := c.caller.Need(auth.Describe, auth.Topic(request.Topic)); err != nil {
+		h.binding = binding{readErr: err, writeErr: err}
+		return nil, h, err
+	}
 	h.binding = binding{place: place{index: request.Partition}}
 	if described := c.server.broker.Cluster.Image().Topic(request.Topic); described != nil {
 		h.topicID = described.ID
@@ -149,6 +161,9 @@ func (c *connection) epochEnd(request *native.EpochQuery) (native.Message, *hand
 	h, err := c.readable(request.Handle)
 	if err != nil {
 		return nil, h, err
+	}
+	if err := c.caller.Need(auth.Describe, auth.Topic(h.partition.ID.Topic)); err != nil {
+		return nil, nil, err
 	}
 	end := h.partition.EndOfEpoch(request.LeaderEpoch)
 	return &native.EpochEnd{LeaderEpoch: end.Epoch, EndOffset: end.EndOffset}, nil, nil

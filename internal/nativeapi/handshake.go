@@ -1,37 +1,33 @@
 package nativeapi
 
 import (
+	"cmp"
 	"math"
-	"net"
-	"strconv"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/probe"
 )
 
-const (
-	prefaceBytes  = len(native.Magic) + native.HeaderBytes
-	maxHelloBytes = native.MaxStringBytes + 10
-)
+const prefaceBytes = len(native.Magic) + native.HeaderBytes
 
 var errRepeatedHello = errcode.New(errcode.InvalidRequest, "the handshake is already done")
 
 // handshake is Receive for the magic and Hello.
 func (c *connection) handshake(input []byte) (consumedBytes, frameBytes int) {
 	refuse := func(cause error) (int, int) {
-		c.send([]byte(native.Magic))
 		c.goodbye(cause)
 		return len(input), 0
 	}
 	if start := string(input[:min(len(input), len(native.Magic))]); start != native.Magic[:len(start)] {
-		return refuse(c.server.strangerError(start))
+		return refuse(c.strangerError(start))
 	}
 	if len(input) < prefaceBytes {
 		return 0, prefaceBytes
 	}
 	header := native.DecodeHeader(input[len(native.Magic):])
-	if header.Opcode != native.OpHello || header.Flags != 0 || header.PayloadBytes > maxHelloBytes {
+	if header.Opcode != native.OpHello || header.Flags != 0 || int(header.PayloadBytes) > c.maxHelloBytes() {
 		return refuse(errcode.New(errcode.InvalidRequest, "the first frame must be a Hello, and is %v with flags %#02x and %d bytes", header.Opcode, header.Flags, header.PayloadBytes))
 	}
 	sizeBytes := prefaceBytes + int(header.PayloadBytes)
@@ -50,30 +46,43 @@ func (c *connection) handshake(input []byte) (consumedBytes, frameBytes int) {
 
 	request.From(probe.Handle, hello.ClientID)
 	c.welcomed, c.caller.clientID, c.handles = true, hello.ClientID, map[native.Handle]*handle{}
+	c.clientID, c.throttle.OnHold = []byte(hello.ClientID), c.announceDelay
 	c.pushes.begin(hello.PushWindowBytes)
 	c.work.counters.Requests[native.OpHello].Add(1)
-	c.sendScratch(appendAnswer(append(c.work.buffer, native.Magic...), header, c.server.welcome(), nil))
+	c.sendScratch(appendAnswer(append(c.work.buffer, native.Magic...), header, c.welcome(), nil))
 	c.finish(request, native.OpHello)
 	return sizeBytes, 0
 }
 
-func (s *Server) welcome() *native.Welcome {
+func (c *connection) maxHelloBytes() int {
+	if c.login.Pending() {
+		return auth.MaxLoginBytes
+	}
+	return native.MaxStringBytes + 10
+}
+
+func (c *connection) welcome() *native.Welcome {
+	s := c.server
 	settings := s.broker.Settings
 	return &native.Welcome{
 		Version: native.Version, BrokerID: settings.NodeID, ClusterID: s.broker.Cluster.Image().ClusterID,
 		MaxProduceBytes: uint32(settings.SocketRequestMaxBytes), MaxRequestBytes: uint32(s.maxRequestBytes()), MaxHandles: maxHandles,
 		IdleTimeoutMillis: uint32(min(max(settings.ConnectionsMaxIdle.Milliseconds(), 0), math.MaxUint32)),
-		KafkaAddress:      s.kafkaAddress(),
+		KafkaAddress:      c.kafkaAddress(), Mechanisms: c.caller.Entrance.Mechanisms,
 	}
 }
 
-func (s *Server) kafkaAddress() string {
-	self := s.broker.Self()
-	return net.JoinHostPort(self.Host, strconv.Itoa(int(self.Port)))
+// kafkaAddress is empty if the listener has no Kafka port.
+func (c *connection) kafkaAddress() string {
+	self := c.server.broker.Self()
+	if endpoint, served := self.KafkaEndpoint(c.caller.Entrance.Listener); served {
+		return endpoint.Address()
+	}
+	return ""
 }
 
 // strangerError guesses what a client that did not send the magic was looking for.
-func (s *Server) strangerError(start string) error {
+func (c *connection) strangerError(start string) error {
 	cause := "the client did not start with the native protocol's magic"
 	switch {
 	case start[0] == 0x16:
@@ -81,7 +90,7 @@ func (s *Server) strangerError(start string) error {
 	case start == "GET ":
 		cause = "the client sent HTTP, which belongs on the admin port"
 	case start[0] < 0x08: // the top of a frame length below 128 MiB
-		cause = "this is the native port, and the client seems to speak Kafka's protocol, which is served at " + s.kafkaAddress()
+		cause = "this is the native port, and the client seems to speak Kafka's protocol, which is served at " + cmp.Or(c.kafkaAddress(), "another port")
 	}
 	return errcode.New(errcode.InvalidRequest, "%s", cause)
 }

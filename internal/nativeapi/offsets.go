@@ -2,6 +2,7 @@ package nativeapi
 
 import (
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
 	"github.com/penstock-broker/penstock/segment"
@@ -12,12 +13,12 @@ var (
 	errRepeatedSearch  = errcode.New(errcode.InvalidRequest, "the request searches this partition more than once")
 )
 
-func (s *Server) listOffsets(_ *caller, request *native.OffsetQueries) (native.Message, error) {
+func (s *Server) listOffsets(from *caller, request *native.OffsetQueries) (native.Message, error) {
 	answer := &native.FoundOffsets{Offsets: make([]native.FoundOffset, len(request.Queries))}
 	// A search may read the disk and inflate a batch, so repeating one must not multiply that.
 	searched := map[native.TopicPartition]bool{}
 	for i, query := range request.Queries {
-		found, err := s.findOffset(&query, request.CommittedOnly, searched)
+		found, err := findOffset(from, &query, request.CommittedOnly, searched)
 		if err != nil {
 			found = segment.Found{Offset: -1, TimestampMillis: -1, LeaderEpoch: -1}
 		}
@@ -26,8 +27,8 @@ func (s *Server) listOffsets(_ *caller, request *native.OffsetQueries) (native.M
 	return answer, nil
 }
 
-func (s *Server) findOffset(query *native.OffsetQuery, committedOnly bool, searched map[native.TopicPartition]bool) (segment.Found, error) {
-	p, err := s.broker.Leader(query.Topic, query.Partition, -1)
+func findOffset(from *caller, query *native.OffsetQuery, committedOnly bool, searched map[native.TopicPartition]bool) (segment.Found, error) {
+	p, err := from.Leader(auth.Describe, query.Topic, query.Partition, -1)
 	if err == nil {
 		err = checkLeader(p, query.LeaderEpoch)
 	}
@@ -56,7 +57,7 @@ func (s *Server) commitOffsets(from *caller, request *native.Commit) (native.Mes
 		})
 	}
 	answer := &native.Outcomes{}
-	for _, err := range s.broker.Groups.Commit(from.ctx, commit) {
+	for _, err := range from.Commit(from.ctx, commit) {
 		answer.Outcomes = append(answer.Outcomes, outcomeOf(err))
 	}
 	return answer, nil
@@ -67,7 +68,7 @@ func (s *Server) fetchOffsets(from *caller, request *native.CommittedQuery) (nat
 	for _, asked := range request.Partitions {
 		fetch.Partitions = append(fetch.Partitions, group.TopicPartition(asked))
 	}
-	offsets, err := s.broker.Groups.FetchOffsets(from.ctx, fetch)
+	offsets, err := from.FetchOffsets(from.ctx, fetch)
 	answer := &native.Committed{Offsets: make([]native.GroupOffset, len(offsets))}
 	for i, o := range offsets {
 		if o.Err != nil {

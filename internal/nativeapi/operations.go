@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/probe"
 )
@@ -22,9 +23,12 @@ type operation struct {
 
 // caller is who sent a control request.
 type caller struct {
+	*broker.Caller
 	// ctx ends when the connection closes or the broker begins to shut down.
-	ctx            context.Context
-	clientID, host string
+	ctx      context.Context
+	clientID string
+	// mutations has the quotas as of one request, and how long they hold the client back after it.
+	mutations broker.Mutations
 }
 
 type controlCall func(*Server, *caller) (native.Message, error)
@@ -36,8 +40,9 @@ type message[T any] interface {
 }
 
 var operations = [256]operation{
-	native.OpHello: immediate((*connection).repeatedHello),
-	native.OpPing:  immediate((*connection).ping),
+	native.OpHello:        immediate((*connection).repeatedHello),
+	native.OpAuthenticate: {onLoop: (*connection).authenticate},
+	native.OpPing:         immediate((*connection).ping),
 
 	native.OpOpen:        immediate((*connection).open),
 	native.OpRelease:     immediate((*connection).release),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/batch"
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/internal/probe"
@@ -66,6 +67,9 @@ func (c *connection) produce(header native.Header, payload []byte) progress {
 	var appended partition.Appended
 	if err = h.writeErr; len(request.Batch) >= batch.HeaderBytes && batch.Batch(request.Batch).Transactional() {
 		err = errTransactional
+	}
+	if err == nil {
+		err = c.caller.NeedOnTopic(auth.Write, h.partition.ID.Topic, &h.mayWrite)
 	}
 	if err == nil {
 		if len(request.Batch) > maxLoopBatchBytes {

@@ -2,10 +2,14 @@ package nativeapi
 
 import (
 	"errors"
+	"time"
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/internal/probe"
+	"github.com/penstock-broker/penstock/internal/quota"
+	"github.com/penstock-broker/penstock/internal/throttle"
+	"github.com/penstock-broker/penstock/netloop"
 )
 
 // turnBytes is what a subscription sends before the next one's turn. It is
@@ -21,6 +25,9 @@ type pushState struct {
 	windowed    bool
 	// Pushing pauses while the output drains, and while a read waits for the disk.
 	congested, loading bool
+	// It also pauses for the quota, until resume fires.
+	throttled bool
+	resume    *netloop.Timer
 }
 
 func (p *pushState) begin(sizeBytes uint32) {
@@ -70,18 +77,25 @@ func (c *connection) offer(h *handle) {
 // push serves the line until it is empty or something says stop.
 func (c *connection) push() {
 	state := &c.pushes
-	for state.line.next != &state.line && state.windowBytes > 0 && !state.congested && !state.loading && !c.inputEnded {
+	for state.line.next != &state.line && state.windowBytes > 0 && !state.congested && !state.loading && !state.throttled && !c.inputEnded {
 		if c.conn.Congested() {
 			state.congested = true
 			c.awaitDrain()
 			return
+		}
+		portionBytes := turnBytes
+		if c.throttle.Begin(c.clientID) {
+			if c.pausePushes(c.throttle.Overdraft(quota.Fetch)) {
+				return
+			}
+			portionBytes = c.throttle.Gauges[quota.Fetch].Portion(turnBytes)
 		}
 		h := state.line.next.handle
 		h.turn.leave()
 		push := c.probe.BeginUnasked(probe.Native + probe.Operation(native.OpPush))
 		push.From(probe.Handle, c.caller.clientID)
 		options := partition.ReadOptions{
-			Offset: h.offset, MaxBytes: int(min(h.creditBytes, state.windowBytes, turnBytes)),
+			Offset: h.offset, MaxBytes: int(min(h.creditBytes, state.windowBytes, int64(portionBytes))),
 			AtLeastOne: true, ReadCommitted: h.committedOnly,
 		}
 		fetched, err := h.partition.Read(options)
@@ -91,6 +105,24 @@ func (c *connection) push() {
 		}
 		c.deliver(h, &fetched, err, push)
 	}
+}
+
+// pausePushes reports whether delay is above 0. Requests are still read meanwhile, so heartbeats and commits go on.
+func (c *connection) pausePushes(delay time.Duration) bool {
+	if delay <= 0 {
+		return false
+	}
+	state := &c.pushes
+	if state.resume == nil {
+		state.resume = c.conn.NewTimer(func() {
+			state.throttled = false
+			c.push()
+		})
+	}
+	delay, state.throttled = min(delay, throttle.MaxHold), true
+	c.caller.NoteThrottled(delay)
+	state.resume.Reset(delay)
+	return true
 }
 
 // load reads cold records off the loop. The other subscriptions wait, since the
@@ -104,6 +136,7 @@ func (c *connection) load(h *handle, options partition.ReadOptions, push probe.R
 		return completion{abandon: fetched.Release, finish: func() {
 			if c.pushes.loading = false; h.generation == generation {
 				h.turn.leave() // a wake may have put it in line on credit that is about to go
+				c.throttle.Resume()
 				c.probe.Resume(push.Span, probe.Handle)
 				c.deliver(h, &fetched, err, push)
 			} else {
@@ -118,7 +151,9 @@ func (c *connection) load(h *handle, options partition.ReadOptions, push probe.R
 // deliver pushes the outcome of a read, and puts the subscription back in line if it has more.
 func (c *connection) deliver(h *handle, fetched *partition.Fetched, err error, push probe.Request) {
 	header := native.Header{Opcode: native.OpPush, ID: h.id}
-	if err == nil {
+	if denial := c.readDenial(h); denial != nil {
+		err = denial
+	} else if err == nil {
 		// In a later epoch the log may no longer be the one that the offset was checked against.
 		err = h.partition.CheckLeader(h.leaderEpoch)
 	}
@@ -136,6 +171,7 @@ func (c *connection) deliver(h *handle, fetched *partition.Fetched, err error, p
 	}
 	c.sendRecords(header, h, h.offset, fetched, push.Span)
 	c.finish(push, native.OpPush)
+	c.pausePushes(c.throttle.Charge(quota.Fetch, int(sizeBytes)))
 	h.offset = next
 	if h.creditBytes -= sizeBytes; c.pushes.windowed {
 		c.pushes.windowBytes -= sizeBytes

@@ -15,6 +15,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/admission"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/metrics"
 	"github.com/penstock-broker/penstock/internal/outbound"
@@ -64,13 +65,20 @@ func New(ctx context.Context, core *broker.Broker, traffic *metrics.Traffic, rea
 	return s
 }
 
-// Open returns the handler for a new connection.
-func (s *Server) Open(conn *netloop.Conn) netloop.Handler {
-	c := &connection{server: s, conn: conn, probe: conn.Probe(), work: s.workspaces[conn.Reactor()]}
-	c.caller.host = broker.ClientHost(conn.RemoteAddr())
-	c.caller.ctx, c.cancel = context.WithCancel(s.ctx)
-	return c
+// At returns what makes the handler for each new connection to a listener.
+func (s *Server) At(entrance *auth.Entrance) func(*netloop.Conn) netloop.Handler {
+	return func(conn *netloop.Conn) netloop.Handler {
+		c := &connection{server: s, conn: conn, probe: conn.Probe(), work: s.workspaces[conn.Reactor()]}
+		c.caller.ctx, c.cancel = context.WithCancel(s.ctx)
+		if err := c.admit(entrance); err != nil {
+			c.goodbye(err)
+		}
+		return c
+	}
 }
+
+// Open returns the handler for a connection to a listener that demands nothing.
+func (s *Server) Open(conn *netloop.Conn) netloop.Handler { return s.At(&auth.Entrance{})(conn) }
 
 // Wait returns once nothing uses the core any more. Call it after the engine has shut down.
 func (s *Server) Wait() { s.goroutines.Wait() }

@@ -1,55 +1,50 @@
 package nativeapi
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/admission"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/config"
-	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 func (s *Server) metadata(from *caller, request *native.MetadataQuery) (native.Message, error) {
 	// Each name once, so that repeating one cannot multiply the answer.
 	slices.Sort(request.Topics)
-	names := slices.Compact(request.Topics)
-	if request.Create && !request.All {
-		s.broker.AutoCreate(from.ctx, names)
+	var refs []cluster.TopicRef
+	if !request.All {
+		for _, name := range slices.Compact(request.Topics) {
+			refs = append(refs, cluster.Named(name))
+		}
 	}
-
-	image := s.broker.Cluster.Image()
+	image, found := from.FindTopics(from.ctx, refs, request.Create)
 	answer := &native.Metadata{ControllerID: image.LiveController(s.broker.Cluster.ControllerID())}
 	for _, b := range image.Brokers {
 		if !b.Fenced {
-			answer.Brokers = append(answer.Brokers, describeBroker(b))
+			answer.Brokers = append(answer.Brokers, from.describeBroker(&b))
 		}
 	}
 	if request.All {
-		for _, t := range image.SortedTopics() {
+		for _, t := range from.VisibleTopics(image) {
 			answer.Topics = append(answer.Topics, describeTopic(image, t))
 		}
-		return answer, nil
 	}
-	for _, name := range names {
-		if t, err := findTopic(image, name); err != nil {
-			answer.Topics = append(answer.Topics, native.Topic{Name: name, Outcome: outcomeOf(err)})
+	for _, r := range found {
+		if r.Err != nil {
+			answer.Topics = append(answer.Topics, native.Topic{Name: r.Ref.Name, Outcome: outcomeOf(r.Err)})
 		} else {
-			answer.Topics = append(answer.Topics, describeTopic(image, t))
+			answer.Topics = append(answer.Topics, describeTopic(image, r.Topic))
 		}
 	}
 	return answer, nil
 }
 
-func findTopic(image *cluster.Image, name string) (*cluster.Topic, error) {
-	if err := cluster.CheckTopicName(name); err != nil {
-		return nil, err
-	}
-	return image.Find(cluster.Named(name))
-}
-
-func describeBroker(b cluster.Broker) native.Broker {
-	return native.Broker{ID: b.ID, Host: b.NativeHost, Port: uint16(b.NativePort), Rack: b.Rack}
+func (c *caller) describeBroker(b *cluster.Broker) native.Broker {
+	at, _ := b.NativeEndpoint(c.Entrance.Listener)
+	return native.Broker{ID: b.ID, Host: at.Host, Port: uint16(at.Port), Rack: b.Rack}
 }
 
 func describeTopic(image *cluster.Image, t *cluster.Topic) native.Topic {
@@ -68,7 +63,7 @@ func (s *Server) createTopic(from *caller, request *native.CreateTopic) (native.
 	}
 	ctx, cancel := admission.Within(from.ctx, int64(request.TimeoutMillis))
 	defer cancel()
-	result := s.broker.Cluster.CreateTopics(ctx, []cluster.NewTopic{wanted}, request.ValidateOnly)[0]
+	result := from.CreateTopics(ctx, []cluster.NewTopic{wanted}, request.ValidateOnly, &from.mutations)[0]
 	if result.Err != nil {
 		return nil, result.Err
 	}
@@ -78,12 +73,15 @@ func (s *Server) createTopic(from *caller, request *native.CreateTopic) (native.
 func (s *Server) deleteTopic(from *caller, request *native.DeleteTopic) (native.Message, error) {
 	ctx, cancel := admission.Within(from.ctx, int64(request.TimeoutMillis))
 	defer cancel()
-	return &native.Empty{}, s.broker.Cluster.DeleteTopics(ctx, []cluster.TopicRef{cluster.Named(request.Name)})[0].Err
+	return &native.Empty{}, from.DeleteTopics(ctx, []cluster.TopicRef{cluster.Named(request.Name)}, &from.mutations)[0].Err
 }
 
-func (s *Server) topicConfigs(_ *caller, request *native.Name) (native.Message, error) {
+func (s *Server) topicConfigs(from *caller, request *native.Name) (native.Message, error) {
 	image := s.broker.Cluster.Image()
-	t, err := findTopic(image, request.Name)
+	if err := cmp.Or(from.Need(auth.DescribeConfigs, auth.Topic(request.Name)), cluster.CheckTopicName(request.Name)); err != nil {
+		return nil, err
+	}
+	t, err := image.Find(cluster.Named(request.Name))
 	if err != nil {
 		return nil, err
 	}
@@ -96,9 +94,6 @@ func (s *Server) topicConfigs(_ *caller, request *native.Name) (native.Message, 
 }
 
 func (s *Server) initProducer(from *caller, _ *native.Empty) (native.Message, error) {
-	id, err := s.broker.Cluster.NextProducerID(from.ctx)
-	if err != nil {
-		return nil, errcode.New(errcode.CoordinatorLoadInProgress, "no producer id can be given out for now: %v", err)
-	}
-	return &native.Producer{ID: id}, nil
+	id, err := from.NewProducerID(from.ctx)
+	return &native.Producer{ID: id}, err
 }

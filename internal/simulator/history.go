@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/penstock-broker/penstock/internal/cluster"
@@ -114,7 +115,7 @@ func (w *world) checkElectable(partition int) {
 // checkCommit follows a change of the metadata.
 func (w *world) checkCommit(older, newer *cluster.Image) {
 	for _, b := range newer.Brokers {
-		if was := older.Broker(b.ID); was == nil || *was != b {
+		if was := older.Broker(b.ID); was == nil || !reflect.DeepEqual(*was, b) {
 			w.note("broker %d has epoch %d: fenced %v, stopping %v", b.ID, b.Epoch, b.Fenced, b.Stopping)
 		}
 	}
