@@ -25,6 +25,7 @@ const (
 	handshakeTimeout  = 10 * time.Second
 	// crowdedHandshakeTime is all that a handshake gets while others wait, so that silent peers cannot keep the port shut.
 	crowdedHandshakeTime = 2 * time.Second
+	turnAwayTime         = 100 * time.Millisecond
 	crowdedRetryDelay    = 5 * time.Millisecond
 )
 
@@ -163,17 +164,33 @@ func (h *handshake) run(ctx context.Context, conn *tls.Conn) (err error) {
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	if isPlaintext(err) {
+		h.turnAway()
+	}
 	return err
+}
+
+func isPlaintext(err error) bool {
+	header, ok := errors.AsType[tls.RecordHeaderError](err)
+	return ok && header.Conn != nil
+}
+
+// turnAway sends a plaintext client an alert, as Kafka does. Clients know from it that the port wants TLS.
+func (h *handshake) turnAway() {
+	const unexpectedMessage = "\x15\x03\x03\x00\x02\x02\x0a"
+	if _, err := h.Write([]byte(unexpectedMessage)); err == nil && h.SetDeadline(time.Now().Add(turnAwayTime)) == nil {
+		// Closing with input unread would reset the connection, and could take the alert with it.
+		_, _ = io.Copy(io.Discard, struct{ io.Reader }{h})
+	}
 }
 
 // describe returns nil for a failure that is not worth a line, such as a check that only connects.
 func (h *handshake) describe(err error) error {
-	header, isHeader := errors.AsType[tls.RecordHeaderError](err)
 	left := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE)
 	switch {
 	case errors.Is(err, errShutDown), left && h.readBytes == 0:
 		return nil
-	case isHeader && header.Conn != nil:
+	case isPlaintext(err):
 		return errors.New("the client does not use TLS, and this port does")
 	case left:
 		return errors.New("the client hung up; it may not trust this certificate")

@@ -78,23 +78,27 @@ func refusal(code int16, message string) error {
 }
 
 // converse dials, and runs an exchange that ends with ctx or after stallTimeout. The caller closes the connection.
-func converse(ctx context.Context, addr string, exchange func(net.Conn) error) (net.Conn, error) {
+func (at *Endpoint) converse(ctx context.Context, addr string, exchange func(net.Conn) error) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
 	network := "tcp"
 	if path, local := strings.CutPrefix(addr, "unix:"); local {
 		network, addr = "unix", path
 	}
-	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, network, addr)
+	socket, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, network, addr)
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if err = exchange(conn); !stop() {
+	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	conn, err := at.secure(ctx, socket, addr)
+	if err == nil {
+		err = exchange(conn)
+	}
+	if !stop() {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		_ = conn.Close()
+		_ = socket.Close()
 		return nil, err
 	}
 	return conn, nil

@@ -24,7 +24,7 @@ const (
 // kafkaVersions are those that the generator speaks: from Kafka 2.4's to the newest that name topics and not their ids.
 var kafkaVersions = map[kmsg.Key]struct{ oldest, newest int16 }{
 	kmsg.Produce: {7, 12}, kmsg.Fetch: {11, 12}, kmsg.ListOffsets: {2, 6}, kmsg.Metadata: {4, 9},
-	kmsg.CreateTopics: {4, 5}, kmsg.DeleteTopics: {1, 5},
+	kmsg.CreateTopics: {4, 5}, kmsg.DeleteTopics: {1, 5}, kmsg.SASLHandshake: {1, 1}, kmsg.SASLAuthenticate: {1, 1},
 }
 
 type kafkaDialect struct {
@@ -104,16 +104,23 @@ func (d *kafkaDialect) decodeAnswer(frame []byte, into kmsg.Response) error {
 	return nil
 }
 
+func (d *kafkaDialect) exchange(conn net.Conn, req kmsg.Request, resp kmsg.Response) error {
+	if _, err := conn.Write(d.requestFrame(req)); err != nil {
+		return err
+	}
+	frame, err := readFrame(conn, d, lengthBytes)
+	if err != nil {
+		return err
+	}
+	return d.decodeAnswer(frame, resp)
+}
+
 func (d *kafkaDialect) ask(ctx context.Context, addr string, req kmsg.Request, resp kmsg.Response) (net.Conn, error) {
-	return converse(ctx, addr, func(conn net.Conn) error {
-		if _, err := conn.Write(d.requestFrame(req)); err != nil {
+	return d.at.converse(ctx, addr, func(conn net.Conn) error {
+		if err := d.logIn(ctx, conn); err != nil {
 			return err
 		}
-		frame, err := readFrame(conn, d, lengthBytes)
-		if err != nil {
-			return err
-		}
-		return d.decodeAnswer(frame, resp)
+		return d.exchange(conn, req, resp)
 	})
 }
 
@@ -123,7 +130,7 @@ func (d *kafkaDialect) call(ctx context.Context, addr string, req kmsg.Request, 
 
 func (d *kafkaDialect) connect(ctx context.Context, addr string, _ []int32) (net.Conn, error) {
 	if d.at.Canned {
-		return converse(ctx, addr, func(net.Conn) error { return nil })
+		return d.at.converse(ctx, addr, func(net.Conn) error { return nil })
 	}
 	return d.ask(ctx, addr, &kmsg.ApiVersionsRequest{}, &kmsg.ApiVersionsResponse{})
 }

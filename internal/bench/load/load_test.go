@@ -44,7 +44,7 @@ func aimed(t *testing.T, traffic Traffic, at Endpoint, checked bool) *Workload {
 type unshaken struct{ *kafkaDialect }
 
 func (unshaken) connect(ctx context.Context, addr string, _ []int32) (net.Conn, error) {
-	return converse(ctx, addr, func(net.Conn) error { return nil })
+	return new(Endpoint).converse(ctx, addr, func(net.Conn) error { return nil })
 }
 
 func serve(t *testing.T, spec bare.Spec) Endpoint {

@@ -31,8 +31,8 @@ type script interface {
 }
 
 type connection struct {
-	id      int
-	socket  rawio.Socket
+	id int
+	*link
 	script  script
 	dialect dialect
 	beside  bool
@@ -62,15 +62,15 @@ func newLoop(s *session, index int) (*loop, error) {
 }
 
 func (l *loop) connect(ctx context.Context, of *Workload, addr string, partitions []int32, s script) error {
-	socket, err := of.open(ctx, addr, partitions)
+	opened, err := of.open(ctx, addr, partitions)
 	if err != nil {
 		return err
 	}
-	c := &connection{id: len(l.connections), socket: socket, script: s, dialect: of.dialect, beside: of != l.Workload, inbox: make([]byte, 0, 16<<10)}
+	c := &connection{id: len(l.connections), link: opened, script: s, dialect: of.dialect, beside: of != l.Workload, inbox: make([]byte, 0, 16<<10+opened.slackBytes())}
 	if l.connections = append(l.connections, c); !c.beside {
 		l.unfinished++
 	}
-	return l.poller.Add(socket, c.id)
+	return l.poller.Add(c.socket, c.id)
 }
 
 func (l *loop) close() {
@@ -207,7 +207,7 @@ func (l *loop) send(c *connection) error {
 				return l.watch(c, false)
 			}
 		}
-		n, err := c.socket.Write(c.unsent, false)
+		n, err := c.write(c.unsent)
 		if err != nil {
 			return fmt.Errorf("write: %w", err)
 		}
@@ -236,7 +236,7 @@ func (l *loop) receive(c *connection) error {
 	if c.beside {
 		room = room[:min(len(room), besideReadBytes)]
 	}
-	n, err := c.socket.Read(room)
+	n, err := c.read(room)
 	if err != nil {
 		return fmt.Errorf("read: %w", err)
 	}
@@ -247,8 +247,8 @@ func (l *loop) receive(c *connection) error {
 			return err
 		}
 		if size == 0 || size > len(rest) {
-			if size > cap(c.inbox) {
-				c.inbox = make([]byte, 0, 2*size)
+			if size+c.slackBytes() > cap(c.inbox) {
+				c.inbox = make([]byte, 0, 2*size+c.slackBytes())
 			}
 			c.inbox = append(c.inbox[:0], rest...) // moves nothing when rest is already in place
 			return nil

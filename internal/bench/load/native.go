@@ -74,7 +74,7 @@ func (d *nativeDialect) exchange(conn net.Conn, frames []byte, op native.Opcode,
 }
 
 func (d *nativeDialect) greet(ctx context.Context, addr string, then func(net.Conn, *native.Welcome) error) (net.Conn, error) {
-	return converse(ctx, addr, func(conn net.Conn) error {
+	return d.at.converse(ctx, addr, func(conn net.Conn) error {
 		var welcome native.Welcome
 		hello := &native.Hello{MinVersion: native.Version, MaxVersion: native.Version, ClientID: clientID}
 		if err := d.exchange(conn, []byte(native.Magic), native.OpHello, &welcome, hello); err != nil {

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/penstock-broker/penstock/internal/bench/rawio"
 )
 
 // setUpTimeout is how long a topic may take to be served or to be removed. It may have thousands of partitions.
@@ -153,26 +151,26 @@ func (w *Workload) awaitEndOffsets(ctx context.Context) error {
 
 // OpenIdle opens the traffic's idle connections. Call closeAll even if it fails.
 func (w *Workload) OpenIdle(ctx context.Context) (closeAll func(), err error) {
-	var sockets []rawio.Socket
+	var links []*link
 	closeAll = func() {
-		for _, socket := range sockets {
-			_ = socket.Close()
+		for _, idle := range links {
+			_ = idle.socket.Close()
 		}
 	}
 	for i := range w.traffic.IdleConnections {
-		socket, err := w.open(ctx, w.writers[i%len(w.writers)].addr, nil)
+		idle, err := w.open(ctx, w.writers[i%len(w.writers)].addr, nil)
 		if err != nil {
 			return closeAll, fmt.Errorf("idle connection %d: %w", i+1, err)
 		}
-		sockets = append(sockets, socket)
+		links = append(links, idle)
 	}
 	return closeAll, nil
 }
 
-func (w *Workload) open(ctx context.Context, addr string, partitions []int32) (rawio.Socket, error) {
+func (w *Workload) open(ctx context.Context, addr string, partitions []int32) (*link, error) {
 	conn, err := w.dialect.connect(ctx, addr, partitions)
 	if err != nil {
-		return -1, err
+		return nil, err
 	}
-	return rawio.Detach(conn)
+	return detach(conn)
 }

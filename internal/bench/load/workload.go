@@ -1,6 +1,7 @@
 package load
 
 import (
+	"crypto/tls"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
@@ -14,6 +15,9 @@ type Endpoint struct {
 	// Addr is any broker of a cluster: HOST:PORT or, with Native, unix:PATH.
 	Addr   string
 	Native bool
+	// TLS is nil for plaintext. Without a ServerName, each broker must have a certificate for its host.
+	TLS  *tls.Config
+	SASL SASL
 	// Canned marks a server that gives every request the same answer: see CannedProduce and CannedFetch.
 	Canned bool
 }

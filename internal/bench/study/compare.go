@@ -87,6 +87,9 @@ func differences(a, b *Report) (differing []string) {
 	if a.CatchUp != b.CatchUp {
 		differing = append(differing, "one reads and the other writes")
 	}
+	if a.TLS != b.TLS {
+		differing = append(differing, "only one has TLS")
+	}
 	ours, theirs := reflect.ValueOf(a.Traffic), reflect.ValueOf(b.Traffic)
 	for i := range ours.NumField() {
 		if x, y := fmt.Sprint(ours.Field(i)), fmt.Sprint(theirs.Field(i)); x != y {

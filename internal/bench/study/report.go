@@ -36,6 +36,8 @@ type Report struct {
 	Version   int           `json:"version"`
 	Scenario  string        `json:"scenario"`
 	Protocol  string        `json:"protocol"`
+	TLS       bool          `json:"tls"`
+	SASL      string        `json:"sasl_mechanism"`
 	Broker    string        `json:"broker"`
 	Start     time.Time     `json:"start"`
 	Duration  time.Duration `json:"duration_ns"`
@@ -73,7 +75,7 @@ func newReport(plan *Plan) *Report {
 	r := &Report{
 		Version: formatVersion, Scenario: plan.Scenario.Name, Protocol: "kafka", Broker: plan.At.Addr, Start: time.Now().UTC().Truncate(time.Second),
 		Duration: plan.Duration, Generator: Generator{Threads: plan.Threads}, Traffic: plan.Scenario.Traffic, CatchUp: plan.Scenario.CatchUp,
-		Warnings: []string{},
+		TLS: plan.At.TLS != nil, SASL: plan.At.SASL.Mechanism, Warnings: []string{},
 	}
 	if plan.At.Native {
 		r.Protocol = "native"

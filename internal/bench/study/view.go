@@ -34,7 +34,14 @@ func (r *Report) Heading() []string {
 	} else if len(r.Points) > 1 {
 		runs += " at each rate"
 	}
-	return []string{fmt.Sprintf("%s, over the %s protocol at %s", r.Scenario, r.Protocol, r.Broker), strings.Join(shape, ", "), runs + "; every record was read back and checked"}
+	title := fmt.Sprintf("%s, over the %s protocol at %s", r.Scenario, r.Protocol, r.Broker)
+	if r.TLS {
+		title += ", with TLS"
+	}
+	if r.SASL != "" {
+		title += ", logged in by " + r.SASL
+	}
+	return []string{title, strings.Join(shape, ", "), runs + "; every record was read back and checked"}
 }
 
 func counted(n int, noun string) string {
