@@ -65,14 +65,17 @@ func Start(address string, logger *slog.Logger) (*Server, error) {
 func Listen(o Options) (*Server, error) { return start(o, requestTimeout) }
 
 func start(o Options, timeout time.Duration) (*Server, error) {
-	logger := ratelog.Wrap(o.Logger)
 	listener, err := net.Listen("tcp", o.Address)
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return nil, fmt.Errorf("listen on %s: %w", o.Address, failure.Err)
 	} else if err != nil {
 		return nil, err
 	}
+	return serveOn(listener, o, timeout), nil
+}
 
+func serveOn(listener net.Listener, o Options, timeout time.Duration) *Server {
+	logger := ratelog.Wrap(o.Logger)
 	s := &Server{addr: listener.Addr(), stopped: make(chan struct{})}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, "ok") })
@@ -94,7 +97,7 @@ func start(o Options, timeout time.Duration) (*Server, error) {
 			logger.Error("the admin port stopped", "cause", err)
 		}
 	}()
-	return s, nil
+	return s
 }
 
 // errorLog gives net/http's lines one message, so that their rate can be limited.

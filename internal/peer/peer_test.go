@@ -60,10 +60,16 @@ func (n *node) Write(line []byte) (int, error) {
 // start returns a node that serves the method "echo".
 func start(t *testing.T, id int32, clusterID string, security peer.Security) *node {
 	t.Helper()
+	return startWith(t, clusterID, peer.Options{NodeID: id, Security: security})
+}
+
+func startWith(t *testing.T, clusterID string, o peer.Options) *node {
+	t.Helper()
 	address, err := harness.FreeAddr()
 	must(t, err)
-	n := &node{t: t, id: id, lines: make(chan string, 16)}
-	n.Node, err = peer.Listen(peer.Options{NodeID: id, Listen: address, Security: security, Logger: slog.New(slog.NewTextHandler(n, nil))})
+	n := &node{t: t, id: o.NodeID, lines: make(chan string, 16)}
+	o.Listen, o.Logger = address, slog.New(slog.NewTextHandler(n, nil))
+	n.Node, err = peer.Listen(o)
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
 	peer.Handle(n.Node, "echo", func(_ context.Context, _ int32, text *string) (*string, error) { return text, nil })
@@ -298,4 +304,41 @@ func TestUnsafeOrUnusableSecurityIsRefusedAtTheStart(t *testing.T) {
 		_, err := peer.Listen(peer.Options{Listen: ":0", Security: security, Logger: slog.New(slog.DiscardHandler)})
 		wantError(t, err, want)
 	}
+}
+
+func TestBothEndsAskWhetherTheOtherIsABroker(t *testing.T) {
+	authority := certstest.NewAuthority(t)
+	named := func(id int32, name string) *node {
+		return startWith(t, "c", peer.Options{NodeID: id, Security: filesOf(authority.Issue(name, "127.0.0.1")), Admit: func(leaf *x509.Certificate) error {
+			if leaf.Subject.CommonName != "broker" {
+				return errors.New("it is only a client")
+			}
+			return nil
+		}})
+	}
+	a, b, client := named(1, "broker"), named(2, "broker"), named(3, "client")
+	_, err := a.call(b, "echo", "")
+	must(t, err)
+	_, err = a.call(client, "echo", "")
+	wantError(t, err, "it is only a client")
+	_, err = client.call(b, "echo", "")
+	wantError(t, err, "node 2")
+	b.wantLine("it is only a client")
+}
+
+func TestBothEndsFollowTheirCertificateFiles(t *testing.T) {
+	old, next := certstest.NewAuthority(t), certstest.NewAuthority(t)
+	files := filesOf(old.Issue("broker", "127.0.0.1"))
+	renewed := start(t, 1, "c", files)
+	from := filesOf(next.Issue("broker", "127.0.0.1"))
+	must(t, errors.Join(os.Rename(from.CertFile, files.CertFile), os.Rename(from.KeyFile, files.KeyFile)))
+	wantError(t, renewed.Certificates().Reload(), "must come from an authority in")
+
+	other := start(t, 2, "c", filesOf(next.Issue("broker", "127.0.0.1")))
+	trusted, err := os.ReadFile(next.CAFile)
+	must(t, errors.Join(err, os.WriteFile(files.CAFile, trusted, 0o600)))
+	_, err = renewed.call(other, "echo", "")
+	must(t, err)
+	_, err = other.call(renewed, "echo", "")
+	must(t, err)
 }
