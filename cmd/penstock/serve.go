@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-broker/penstock/internal/cli"
 	"github.com/penstock-broker/penstock/internal/server"
 	"github.com/penstock-broker/penstock/internal/startup"
 )
@@ -19,13 +21,14 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a broker",
-		Long: "Run a broker until SIGTERM or SIGINT, which make it hand over to any other brokers, answer what is under way, sync and exit.\n\n" +
+		Long: "Run a broker until SIGTERM or SIGINT, which make it hand over to any other brokers, answer what is under way, sync and exit.\n" +
+			"SIGHUP makes it read its certificates again.\n\n" +
 			"Flags override variables, which override the file: --data-dir is also PENSTOCK_DATA_DIR and penstock.data.dir,\n" +
 			"and --set num.partitions is also PENSTOCK_NUM_PARTITIONS and num.partitions.",
 		Example: "  penstock serve --config server.properties\n" +
 			"  penstock serve --data-dir /var/lib/penstock --set num.partitions=6\n" +
 			"  penstock serve --node-id 1 --peers 1@127.0.0.1:9392,2@127.0.0.1:9393,3@127.0.0.1:9394",
-		Args: cobra.NoArgs,
+		Args: cli.NoStrayWords,
 	}
 	flags := startup.AddFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -50,6 +53,8 @@ func serve(ctx context.Context, plan *startup.Plan) error {
 	options.Logger = logger
 	stopping, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer restoreSignals()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP) // for good, so that one cannot cut a stop short
 	endStart := reportStarting(logger, len(options.Cluster.Voters) > 0, startReportInterval)
 	running, err := server.Start(stopping, options)
 	endStart()
@@ -62,14 +67,11 @@ func serve(ctx context.Context, plan *startup.Plan) error {
 	if running.ClusterAddr != nil {
 		logger.Info("in a cluster", "cluster", running.Cluster.Image().ClusterID, "listen", running.ClusterAddr)
 	}
-	logger.Info("ready", "kafka", running.KafkaAddr, "native", running.NativeAddrs, "admin", running.AdminAddr, "data", options.DataDir, "reactors", options.Reactors, "io", running.IO)
+	logger.Info("ready", "kafka", listed(running.Ports, server.KafkaPort), "native", listed(running.Ports, server.NativePort), "admin", running.AdminAddr,
+		"data", options.DataDir, "reactors", options.Reactors, "io", running.IO)
 	tellSystemd(logger, "READY=1\nSTATUS=Serving")
 
-	var failure error
-	select {
-	case <-stopping.Done():
-	case failure = <-running.Cluster.Failed():
-	}
+	failure := awaitStop(stopping, running, hangUps, logger)
 	restoreSignals() // a second signal ends the process at once
 	logger.Info("stopping")
 	tellSystemd(logger, "STOPPING=1\nSTATUS=Finishing requests and syncing the logs")
@@ -78,4 +80,29 @@ func serve(ctx context.Context, plan *startup.Plan) error {
 	}
 	logger.Info("stopped")
 	return nil
+}
+
+func listed(ports []server.Port, kind server.PortKind) string {
+	var all []string
+	for _, port := range ports {
+		if port.Kind == kind {
+			all = append(all, port.String())
+		}
+	}
+	return strings.Join(all, ",")
+}
+
+// awaitStop returns nil if the broker was told to stop.
+func awaitStop(stopping context.Context, running *server.Server, hangUps <-chan os.Signal, logger *slog.Logger) error {
+	for {
+		select {
+		case <-stopping.Done():
+			return nil
+		case failure := <-running.Cluster.Failed():
+			return failure
+		case <-hangUps:
+			logger.Info("reloading certificates; other settings are read only at start")
+			_ = running.ReloadCertificates() // each store logs its outcome
+		}
+	}
 }

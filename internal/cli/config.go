@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -19,6 +20,7 @@ type valueJSON struct {
 	Name    string  `json:"name"`
 	Value   *string `json:"value"`
 	Ignored bool    `json:"ignored"`
+	Hidden  bool    `json:"hidden"`
 	Source  string  `json:"source"`
 	Where   string  `json:"where"`
 	Via     string  `json:"via"`
@@ -36,7 +38,7 @@ func newConfigCommand() *cobra.Command {
 		Long: "Take serve's flags, variables and file, and print each effective value and its source, or else every fault.\n" +
 			"It opens no port, leaves the data directory alone, and prints no secret.",
 		Example: "  penstock config check --config server.properties",
-		Args:    cobra.NoArgs,
+		Args:    NoStrayWords,
 	}
 	var asJSON bool
 	addJSONFlag(check, &asJSON)
@@ -55,11 +57,14 @@ func checkConfig(cmd *cobra.Command, plan *startup.Plan, asJSON bool) error {
 		text.add("SETTING", "VALUE", "SOURCE")
 	}
 	for _, v := range plan.Values {
-		result.Values = append(result.Values, valueJSON{v.Name, v.Text, v.Ignored, v.Kind.String(), v.Where, v.Via})
+		result.Values = append(result.Values, valueJSON{v.Name, v.Text, v.Ignored, v.Hidden, v.Kind.String(), v.Where, v.Via})
 		value, source := "", v.Where
-		if v.Ignored {
+		switch {
+		case v.Ignored:
 			value = "(ignored)"
-		} else if v.Text != nil {
+		case v.Hidden:
+			value = "(hidden)"
+		case v.Text != nil:
 			value = *v.Text
 		}
 		if v.Kind == startup.Default {
@@ -92,4 +97,12 @@ func remarksJSON(remarks []startup.Remark) []remarkJSON {
 		all = append(all, remarkJSON{r.Where, r.Text})
 	}
 	return all
+}
+
+// NoStrayWords is cobra.NoArgs for the commands that take --set. It does not repeat the word, which may be a password.
+func NoStrayWords(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return errors.New("a word belongs to no flag; give a file with --config, and put --set KEY=VALUE in quotes if it has spaces")
+	}
+	return nil
 }

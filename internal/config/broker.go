@@ -1,12 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
-	"strings"
 )
 
 // Parse checks settings, given under Kafka's broker setting names, and fills
@@ -29,7 +27,7 @@ func parseOver(defaults values, settings map[string]string) (*Broker, error) {
 		return nil, err
 	}
 	b.settle()
-	if err := b.CheckTogether(); err != nil {
+	if err := cmp.Or(b.CheckTogether(), b.checkOverrides()); err != nil {
 		return nil, err
 	}
 	return b, nil
@@ -70,7 +68,7 @@ func (b *Broker) CheckTogether() error {
 			return err
 		}
 	}
-	return nil
+	return b.Connections.checkTogether()
 }
 
 // ascending lists the broker settings whose values must not fall from left to right.
@@ -89,7 +87,7 @@ func (b *Broker) accept(name, text string) error {
 	if err != nil {
 		return err
 	}
-	if brokerSettings.byName[name] != nil {
+	if brokerSettings.byName[name] != nil || !d.inert {
 		b.given[name] = normal
 	}
 	if d.inert {
@@ -99,18 +97,40 @@ func (b *Broker) accept(name, text string) error {
 }
 
 func checkBrokerSetting(name, text string) (d *definition, normal string, err error) {
-	if err := checkRefusals(name, text); err != nil {
+	if d, err = findBrokerSetting(name, text); err != nil {
 		return nil, "", err
-	}
-	if d = brokerSetting(name); d == nil {
-		return nil, "", unknownBrokerSetting(name)
 	}
 	normal, err = d.normalize(text)
 	return d, normal, err
 }
 
-// brokerSetting finds any of Kafka's broker settings, or returns nil.
+// findBrokerSetting needs the value only to tell whether it asks for something that is refused.
+func findBrokerSetting(name, text string) (*definition, error) {
+	if r := refusalOf(BaseName(name)); r != nil {
+		if r.harmless.allows == nil || !r.harmless.allows(normalizeList(text)) {
+			return nil, fmt.Errorf("setting %.200q is not supported: %s", name, r.reason)
+		}
+		return &definition{name: name, kind: typeString, fallback: unset, inert: true}, nil
+	}
+	if o, ok := parseOverride(name); ok {
+		return o.definition()
+	}
+	if d := plainBrokerSetting(name); d != nil {
+		return d, nil
+	}
+	return nil, unknownBrokerSetting(name)
+}
+
+// brokerSetting finds any of Kafka's broker settings, for all listeners or for one, or returns nil.
 func brokerSetting(name string) *definition {
+	if o, ok := parseOverride(name); ok {
+		d, _ := o.definition()
+		return d
+	}
+	return plainBrokerSetting(name)
+}
+
+func plainBrokerSetting(name string) *definition {
 	if d := brokerSettings.byName[name]; d != nil {
 		return d
 	}
@@ -152,7 +172,7 @@ func checkOrder(v values, names ...string) error {
 
 func (b *Broker) fill(v values) {
 	b.NodeID = int32(v.number("node.id"))
-	b.AdvertisedListener = parseListener(v["advertised.listeners"])
+	b.Listeners, b.Connections, b.Access = newListeners(v), newConnections(v), newAccess(v)
 	b.Rack = v["broker.rack"]
 	b.NumPartitions = int32(v.number("num.partitions"))
 	b.ReplicationFactor = int16(v.number("default.replication.factor"))
@@ -163,7 +183,6 @@ func (b *Broker) fill(v values) {
 	b.FetchMaxBytes = int(v.number("fetch.max.bytes"))
 	b.MaxDescribedPartitions = int(v.number("max.request.partition.size.limit"))
 	b.FetchSessionSlots = int(v.number("max.incremental.fetch.session.cache.slots"))
-	b.MaxConnections = int(v.number("max.connections"))
 	b.ConnectionsMaxIdle = v.duration("connections.max.idle.ms")
 	b.RetentionCheckInterval = v.duration("log.retention.check.interval.ms")
 	b.ProducerIDExpiration = v.duration("producer.id.expiration.ms")
@@ -173,23 +192,4 @@ func (b *Broker) fill(v values) {
 		DedupeBufferBytes: v.number("log.cleaner.dedupe.buffer.size"),
 	}
 	b.Groups, b.Transactions, b.Replication = newGroups(v), newTransactions(v), newReplication(v)
-}
-
-var oneListener = rule{
-	"one PLAINTEXT://HOST:PORT that clients can reach",
-	func(v string) bool { return parseListener(v) != nil },
-}
-
-// parseListener returns nil for anything but one plaintext listener.
-func parseListener(text string) *Address {
-	hostPort, plaintext := strings.CutPrefix(text, "PLAINTEXT://")
-	host, portText, err := net.SplitHostPort(hostPort)
-	if !plaintext || err != nil || host == "" || strings.ContainsAny(host, ",/ ") || net.ParseIP(host).IsUnspecified() {
-		return nil
-	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil || port == 0 {
-		return nil
-	}
-	return &Address{Host: host, Port: int32(port)}
 }

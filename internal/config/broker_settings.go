@@ -10,14 +10,10 @@ const (
 	hourMillis   = 60 * minuteMillis
 )
 
-var brokerSettings = newTable(slices.Concat(ownSettings, replicationSettings, groupCoordinatorSettings, transactionSettings, topicDefaultSettings()))
+var brokerSettings = newTable(slices.Concat(ownSettings, listenerSettings, securitySettings, replicationSettings, groupCoordinatorSettings, transactionSettings, topicDefaultSettings()))
 
-// ownSettings are the broker's settings other than those of replication, the coordinators and the defaults for topics.
+// ownSettings are the broker's settings other than those of listeners, security, replication, the coordinators and the defaults for topics.
 var ownSettings = []definition{
-	{
-		name: "advertised.listeners", kind: typeList, fallback: unset, rule: oneListener,
-		doc: "Where clients are told to connect, as PLAINTEXT://HOST:PORT. When unset, the listening address.",
-	},
 	{
 		name: "auto.create.topics.enable", kind: typeBoolean, fallback: "true",
 		doc: "Creates a topic when a client asks for its metadata and allows that.",
@@ -61,10 +57,6 @@ var ownSettings = []definition{
 	{
 		name: "log.retention.check.interval.ms", kind: typeLong, fallback: "300000", rule: atLeast(1),
 		doc: "Time between retention passes.",
-	},
-	{
-		name: "max.connections", kind: typeInt, fallback: "2147483647", rule: atLeast(0), dynamic: true,
-		doc: "Most client connections at once, or 0 for no limit. Lowering it closes none.",
 	},
 	{
 		name: "max.incremental.fetch.session.cache.slots", kind: typeInt, fallback: "1000", rule: atLeast(0),

@@ -57,15 +57,27 @@ func TestTablesAreSound(t *testing.T) {
 
 // A setting that is documented to act must reach a typed field, and an inert one must not.
 func TestSettingsActUnlessMarkedInert(t *testing.T) {
+	// These make every setting of a listener count.
+	const base = "listener.security.protocol.map=A:SSL,B:SASL_SSL ssl.keystore.location=k ssl.truststore.location=t sasl.enabled.mechanisms=SCRAM-SHA-256 "
 	fields := func(b *Broker) string {
-		return fmt.Sprintf("%+v %+v", b.AdvertisedListener, []any{*b.defaultTopic, withoutBookkeeping(*b)})
+		all := []any{*b.defaultTopic, withoutBookkeeping(*b)}
+		for _, name := range []string{"A", "B"} {
+			if l, err := b.Listener(name); err == nil {
+				l.TLS, all = nil, append(all, fmt.Sprintf("%#v", l.TLS))
+				all = append(all, *l)
+			}
+		}
+		return fmt.Sprintf("%+v", all)
 	}
-	candidates := []string{"true", "false", "2", "500", "7000", "50000", "70000", "range", "upgrade", "2000000", "0.25", "compact", "LogAppendTime", "lz4", "PLAINTEXT://a:1", rackAwareSelector}
+	candidates := []string{
+		"true", "false", "2", "500", "7000", "50000", "70000", "range", "upgrade", "2000000", "0.25", "compact", "LogAppendTime", "lz4", "PLAINTEXT://a:1", rackAwareSelector,
+		"A:PLAINTEXT", "a:1", "SSL", "PLAIN", "PEM", "required", "User:a", standardAuthorizer,
+	}
 	for _, d := range brokerSettings.all {
 		acts, tried := false, false
 		for _, value := range candidates {
-			if b, err := Parse(map[string]string{d.name: value}); err == nil {
-				tried, acts = true, acts || fields(b) != fields(parse(t, ""))
+			if b, err := Parse(pairs(base + d.name + "=" + value)); err == nil {
+				tried, acts = true, acts || fields(b) != fields(parse(t, base))
 			}
 		}
 		if !tried || acts == d.inert {
@@ -75,7 +87,7 @@ func TestSettingsActUnlessMarkedInert(t *testing.T) {
 }
 
 func withoutBookkeeping(b Broker) Broker {
-	b.AdvertisedListener, b.Ignored, b.given, b.topicDefaults, b.defaultTopic, b.effective = nil, nil, nil, nil, nil, nil
+	b.Ignored, b.given, b.topicDefaults, b.defaultTopic, b.effective = nil, nil, nil, nil, nil
 	return b
 }
 
@@ -84,7 +96,9 @@ func TestDefaults(t *testing.T) {
 	b := parse(t, "")
 	want := Broker{
 		NodeID: 1, NumPartitions: 1, ReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true, MaxPartitions: 50_000,
-		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxDescribedPartitions: 2000, MaxConnections: math.MaxInt32,
+		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxDescribedPartitions: 2000,
+		Listeners: Listeners{InterBroker: Plaintext}, Connections: Connections{ConnectionLimits: ConnectionLimits{Open: math.MaxInt32}, PerAddress: math.MaxInt32},
+		Access:             Access{PrincipalRules: "DEFAULT", FailureDelay: 100 * time.Millisecond, QuotaSamples: 11, QuotaSample: time.Second},
 		ConnectionsMaxIdle: 10 * time.Minute, RetentionCheckInterval: 5 * time.Minute, ProducerIDExpiration: 24 * time.Hour,
 		Cleaner: Cleaner{Enable: true, Backoff: 15 * time.Second, DedupeBufferBytes: 128 << 20},
 		Transactions: Transactions{
@@ -165,14 +179,18 @@ func TestBadBrokerSettingGivesOneClearLine(t *testing.T) {
 		"remote.storage.enable=true":                   "can only be set on a topic",
 		"node.id=2 broker.id=3":                        "broker.id (3) and node.id (2) differ",
 		"group.max.session.timeout.ms=10":              "group.min.session.timeout.ms (6000) must not exceed",
-		"advertised.listeners=SSL://a:1":               "must be one PLAINTEXT://HOST:PORT",
-		"ssl.keystore.password=secret":                 "neither encrypted nor authenticated",
-		"listener.name.x.sasl.jaas=secret":             "neither encrypted nor authenticated",
-		"security.inter.broker.protocol=SSL":           "neither encrypted nor authenticated",
-		"authorizer.class.name=X":                      "requests are not authorized",
+		"listeners=A://:1,a://:2":                      "A is there twice",
+		"listener.name.ssl.sasl.jaas=secret":           "unknown setting",
+		"listener.name.ssl.super.users=User:a":         "cannot be set for one listener",
+		"listener.name.ssl.plain.ssl.client.auth=none": "set listener.name.ssl.ssl.client.auth",
+		"super.users=User:a,User:b":                    "separated by semicolons",
+		"super.users=admin":                            "such as User:admin",
+		"max.connections.per.ip=0":                     "nobody could connect",
+		"max.connections.per.ip.overrides=a":           "is not HOST:COUNT",
+		"ssl.client.auth=none,ssl.key.password=secret": "must be one of none",
 		"broker.session.timeout.ms=1000":               "broker.heartbeat.interval.ms (2000) must not exceed",
 		"replica.selector.class=my.Own":                "must be org.apache.kafka.common.replica.RackAwareReplicaSelector",
-		"listener.security.protocol.map=PLAINTEXT:SSL": "neither encrypted nor authenticated",
+		"listener.security.protocol.map=A:TLS":         "is not NAME:PROTOCOL",
 	} {
 		_, err := Parse(pairs(given))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
@@ -187,7 +205,7 @@ func TestBadBrokerSettingGivesOneClearLine(t *testing.T) {
 func TestKafkaSettingsWithoutMeaningAreListed(t *testing.T) {
 	b := parse(t, "num.io.threads=8 queued.max.requests=3 process.roles=broker,controller log.preallocate=true "+
 		"listener.security.protocol.map=CONTROLLER:PLAINTEXT,SSL:SSL num.partitions=2 broker.id=4")
-	want := []string{"listener.security.protocol.map", "log.preallocate", "num.io.threads", "process.roles", "queued.max.requests"}
+	want := []string{"log.preallocate", "num.io.threads", "process.roles", "queued.max.requests"}
 	if !slices.Equal(b.Ignored, want) || b.NumPartitions != 2 || b.NodeID != 4 {
 		t.Errorf("broker = %+v", b)
 	}
@@ -198,14 +216,14 @@ func TestAdvertisedListener(t *testing.T) {
 		"PLAINTEXT://broker.example:19092": {"broker.example", 19092},
 		"PLAINTEXT://[::1]:1":              {"::1", 1},
 		"PLAINTEXT://0.0.0.0:9092":         nil,
-		"PLAINTEXT://:9092":                nil,
+		"PLAINTEXT://:9092":                {"", 9092},
 		"PLAINTEXT://a:0":                  nil,
 		"PLAINTEXT://a:65536":              nil,
-		"PLAINTEXT://a:1,OTHER://b:2":      nil,
+		"PLAINTEXT://a:1,OTHER://b:2":      {"a", 1},
 		"a:1":                              nil,
 	} {
 		b, err := Parse(map[string]string{"advertised.listeners": text})
-		if (err != nil) != (want == nil) || err == nil && *b.AdvertisedListener != *want {
+		if (err != nil) != (want == nil) || err == nil && b.Listeners.Advertised[0].Address != *want {
 			t.Errorf("%s: %+v, %v", text, b, err)
 		}
 	}

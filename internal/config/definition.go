@@ -22,11 +22,13 @@ const (
 	typeLong    Type = 5
 	typeDouble  Type = 6
 	typeList    Type = 7
+	// typePassword is never shown: not in an error, a description or a log.
+	typePassword Type = 9
 )
 
 var typeNames = map[Type]string{
 	typeBoolean: "boolean", typeString: "string", typeInt: "int", typeShort: "short",
-	typeLong: "long", typeDouble: "double", typeList: "list",
+	typeLong: "long", typeDouble: "double", typeList: "list", typePassword: "password",
 }
 
 // maxValueBytes is Kafka's limit, and the longest string that the older
@@ -42,11 +44,15 @@ type definition struct {
 	kind     Type
 	fallback string // the default in normal form, or unset
 	rule     rule
-	doc      string
+	// check is for a value with parts, where the message must say which is at fault.
+	check func(normal string) error
+	doc   string
 	// inert marks a setting that is validated and read back but changes nothing.
 	inert bool
 	// dynamic marks a broker setting that may be changed on the running cluster.
 	dynamic bool
+	// perListener marks a broker setting that one listener may override.
+	perListener bool
 	// hidden marks a setting that is described only when it has been set.
 	hidden bool
 	// distinct marks a list whose repeated items are dropped.
@@ -67,15 +73,25 @@ type rule struct {
 
 // normalize checks text and returns it as Kafka would read it back.
 func (d *definition) normalize(text string) (string, error) {
-	if len(text) > maxValueBytes {
+	if len(text) > maxValueBytes && d.kind != typePassword {
 		return "", fmt.Errorf("the value of %s is longer than %d bytes", d.name, maxValueBytes)
 	}
 	normal, err := d.kind.normalize(strings.TrimSpace(text))
 	if err == nil && d.rule.allows != nil && !d.rule.allows(normal) {
 		err = errors.New(d.rule.text)
 	}
-	if err != nil {
+	switch {
+	case err != nil && mayHoldSecret(text):
+		return "", fmt.Errorf("invalid value for %s: must be %w", d.name, err)
+	case err != nil:
 		return "", fmt.Errorf("invalid value %.100q for %s: must be %w", text, d.name, err)
+	case d.check == nil:
+	case d.kind != typePassword && mayHoldSecret(text):
+		return "", fmt.Errorf("the value of %s runs on into another setting", d.name)
+	default:
+		if err := d.check(normal); err != nil {
+			return "", fmt.Errorf("invalid value for %s: %w", d.name, err)
+		}
 	}
 	if d.distinct {
 		normal = withoutRepeats(normal)
@@ -83,6 +99,9 @@ func (d *definition) normalize(text string) (string, error) {
 	// A copy, so that a stored value does not keep a whole request alive.
 	return strings.Clone(normal), nil
 }
+
+// mayHoldSecret recognizes a key or password that has ended up in the value of another setting.
+var mayHoldSecret = regexp.MustCompile(`(?i)-----BEGIN|(password|secret|jaas\.config)\s*=`).MatchString
 
 func (t Type) normalize(text string) (string, error) {
 	switch t {

@@ -29,6 +29,8 @@ type Entry struct {
 	Doc    string
 	// ReadOnly is set when only a restart can change the value.
 	ReadOnly bool
+	// Sensitive is set for a secret. Its Value is then nil, and those of its synonyms are empty.
+	Sensitive bool
 	// Synonyms are all the values that bear on the setting, strongest first.
 	Synonyms []Synonym
 }
@@ -71,6 +73,13 @@ func (b *Broker) Describe(names []string) []Entry {
 	for _, d := range foreignSettings().choose(names) {
 		if len(b.synonyms([]string{d.name})) > 0 {
 			chosen = append(chosen, d)
+		}
+	}
+	for name := range b.effective {
+		if strings.HasPrefix(name, ListenerPrefix) && (len(names) == 0 || slices.Contains(names, name)) {
+			if d := brokerSetting(name); d != nil { // a newer broker may have stored it
+				chosen = append(chosen, d)
+			}
 		}
 	}
 	slices.SortFunc(chosen, func(a, b *definition) int { return strings.Compare(a.name, b.name) })
@@ -134,6 +143,12 @@ func (d *definition) entry(value *string, synonyms []Synonym) Entry {
 	e := Entry{Name: d.name, Value: value, Source: SourceDefault, Type: d.kind, Doc: d.doc, Synonyms: synonyms}
 	if len(synonyms) > 0 {
 		e.Source = synonyms[0].Source
+	}
+	if e.Sensitive = d.kind == typePassword; e.Sensitive {
+		e.Value = nil
+		for i := range e.Synonyms {
+			e.Synonyms[i].Value = ""
+		}
 	}
 	if d.inert {
 		e.Doc = strings.TrimSpace(e.Doc + " It has no effect in Penstock.")

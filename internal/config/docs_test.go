@@ -15,6 +15,8 @@ const manualPath = "../../docs/configuration.md"
 func TestManualMatchesTheDefinitions(t *testing.T) {
 	manualtest.Check(t, manualPath, "./internal/config", map[string]string{
 		"broker settings":            brokerTable(ownSettings),
+		"listener settings":          brokerTable(listenerSettings),
+		"security settings":          brokerTable(securitySettings),
 		"replication settings":       brokerTable(replicationSettings),
 		"group coordinator settings": brokerTable(groupCoordinatorSettings),
 		"transaction settings":       brokerTable(transactionSettings),
@@ -58,7 +60,9 @@ func (d *definition) cells() []string {
 func brokerTable(settings []definition) string {
 	rows := []string{heading("Setting", "Default", "Values", "Meaning", "Dynamic")}
 	for _, d := range settings {
-		rows = append(rows, row(append(d.cells(), map[bool]string{true: "yes"}[d.dynamic])...))
+		cells := d.cells()
+		cells[0] += map[bool]string{true: "‡"}[d.perListener]
+		rows = append(rows, row(append(cells, map[bool]string{true: "yes"}[d.dynamic])...))
 	}
 	return strings.Join(rows, "")
 }
@@ -72,11 +76,11 @@ func groupTable() string {
 	return strings.Join(rows, "")
 }
 
-// foreignTable has a row for each first word. It leaves out the refused and the placing settings.
+// foreignTable has a row for each first word. It leaves out the placing settings.
 func foreignTable() string {
 	byWord := make(map[string][]string)
 	for _, d := range foreignSettings().all {
-		if checkRefusals(d.name, "1@a,2@b") == nil && !slices.Contains(Placing, d.name) {
+		if !slices.Contains(Placing, d.name) {
 			word, _, _ := strings.Cut(d.name, ".")
 			byWord[word] = append(byWord[word], code(d.name)+map[bool]string{true: "†"}[d.dynamic])
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
@@ -30,10 +31,7 @@ func CheckDynamic(overrides map[string]string, clusterWide bool) (map[string]str
 	}
 	checked := make(map[string]string)
 	for _, name := range slices.Sorted(maps.Keys(overrides)) {
-		d, normal, err := checkBrokerSetting(name, overrides[name])
-		if err == nil && !d.dynamic {
-			err = readOnly(name)
-		}
+		d, normal, err := checkDynamic(name, overrides[name])
 		if err != nil {
 			return nil, errcode.New(errcode.InvalidRequest, "%v", err)
 		}
@@ -46,7 +44,23 @@ func CheckDynamic(overrides map[string]string, clusterWide bool) (map[string]str
 	return checked, nil
 }
 
+func checkDynamic(name, text string) (d *definition, normal string, err error) {
+	if d, err = findBrokerSetting(name, text); err != nil {
+		return nil, "", err
+	}
+	if !d.dynamic {
+		return nil, "", readOnly(name)
+	}
+	if normal, err = d.normalize(text); err == nil && name == addressLimitsName {
+		err = checkDynamicAddressLimits(normal)
+	}
+	return d, normal, err
+}
+
 func readOnly(name string) error {
+	if base := BaseName(name); strings.HasPrefix(base, "ssl.key") || strings.HasPrefix(base, "ssl.trust") {
+		return fmt.Errorf("%s cannot change while the broker runs; replace the content of the store's file, which is then read again", name)
+	}
 	if strongest := alternativesOf(name)[0]; strongest != name {
 		return fmt.Errorf("%s cannot change while the broker runs; set %s instead", name, strongest)
 	}

@@ -10,11 +10,13 @@ import (
 
 func TestDynamicRefusalsSayWhatToDo(t *testing.T) {
 	for given, want := range map[string]string{
-		"log.retention.hours=1":        "set log.retention.ms instead",
-		"num.partitions=2":             "restart the broker with --set",
-		"log.retension.ms=1":           "did you mean log.retention.ms?",
-		"retention.ms=1":               "did you mean log.retention.ms?",
-		"ssl.keystore.password=secret": "neither encrypted nor authenticated",
+		"log.retention.hours=1":                "set log.retention.ms instead",
+		"num.partitions=2":                     "restart the broker with --set",
+		"log.retension.ms=1":                   "did you mean log.retention.ms?",
+		"retention.ms=1":                       "did you mean log.retention.ms?",
+		"ssl.keystore.password=secret":         "replace the content of the store's file",
+		"listeners=PLAINTEXT://:1":             "restart the broker",
+		"max.connections.per.ip.overrides=a:1": "give IP addresses",
 	} {
 		_, err := CheckDynamic(pairs(given), true)
 		if errcode.Of(err) != errcode.InvalidRequest || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

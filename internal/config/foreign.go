@@ -2,7 +2,6 @@ package config
 
 import (
 	_ "embed"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -24,7 +23,8 @@ var foreignSettings = sync.OnceValue(func() table {
 			all = append(all, definition{name: fields[0], kind: types[fields[1]], fallback: unset, inert: true, dynamic: len(fields) > 2})
 		}
 	}
-	return newTable(all)
+	// Kafka heeds it only under the prefix of a listener and mechanism.
+	return newTable(append(all, definition{name: jaasName, kind: typePassword, fallback: unset, inert: true, check: checkLoginFor("")}))
 })
 
 // refusal covers Kafka settings that it would be unsafe to ignore, because
@@ -41,68 +41,53 @@ var (
 	off   = rule{"false", func(v string) bool { return strings.EqualFold(v, "false") }}
 )
 
+const (
+	noKerberosOrOAuth = "there is no Kerberos or OAuth; use SCRAM, PLAIN or client certificates"
+	noPlugIns         = "Java plug-ins cannot be loaded"
+	defaultPrincipals = "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"
+)
+
+// refusals hold under a listener's prefix too. The first that covers a name decides.
 var refusals = []refusal{
 	{
 		names: []string{
-			"ssl.", "sasl.", "delegation.token.", "listener.name.", "principal.builder.class", "security.providers",
+			"alter.config.policy.class.name", "create.topic.policy.class.name", "client.quota.callback.class",
+			"sasl.client.callback.handler.class", "sasl.login.callback.handler.class", "sasl.login.class", "sasl.server.callback.handler.class",
+			"security.providers", "ssl.engine.factory.class", "ssl.provider",
 		},
-		reason: "connections are neither encrypted nor authenticated",
-	},
-	{
-		names:    []string{"security.inter.broker.protocol"},
-		reason:   "connections are neither encrypted nor authenticated",
-		harmless: rule{"PLAINTEXT", oneOf("PLAINTEXT").allows},
-	},
-	{
-		names:    []string{"listener.security.protocol.map"},
-		reason:   "connections are neither encrypted nor authenticated",
-		harmless: rule{"a map of each name to PLAINTEXT or to itself", securesNoListener},
-	},
-	{
-		names:    []string{"authorizer.class.name"},
-		reason:   "requests are not authorized",
-		harmless: empty,
-	},
-	{names: []string{"super.users", "allow.everyone.if.no.acl.found"}, reason: "requests are not authorized"},
-	{
-		names: []string{
-			"alter.config.policy.class.name", "create.topic.policy.class.name", "client.quota.callback.class", "config.providers",
-		},
-		reason:   "Java plug-ins cannot be loaded",
+		reason:   noPlugIns,
 		harmless: empty,
 	},
 	{
-		names:  []string{"max.connections.per.ip", "max.connections.per.ip.overrides", "max.connection.creation.rate"},
-		reason: "the only limit on connections is max.connections",
+		names:    []string{"principal.builder.class"},
+		reason:   noPlugIns + "; ssl.principal.mapping.rules can rename the holders of certificates",
+		harmless: rule{"Kafka's default", oneOf("", defaultPrincipals).allows},
 	},
+	{names: []string{"sasl.kerberos.", "sasl.login.", "sasl.oauthbearer."}, reason: noKerberosOrOAuth},
+	{
+		names:    []string{"sasl.mechanism.controller.protocol", "sasl.mechanism.inter.broker.protocol"},
+		reason:   noKerberosOrOAuth,
+		harmless: oneOf(mechanisms...),
+	},
+	{names: []string{"config.providers"}, reason: "references are filled in only by the penstock command", harmless: empty},
+	{names: []string{"delegation.token."}, reason: "there are no delegation tokens; give each job a SCRAM user"},
 	{names: []string{"remote.log.storage.system.enable"}, reason: "there is no tiered storage", harmless: off},
 	{names: []string{"transaction.two.phase.commit.enable"}, reason: "there is no two-phase commit", harmless: off},
 }
 
-// Placing are the settings that say where a broker listens, stores and votes. The command turns them into options, so the broker has no use for them.
+// Placing are the settings that say where a broker stores and votes. The command turns them into options, so the broker has no use for them.
 var Placing = []string{
-	"listeners", "controller.listener.names", "log.dir", "log.dirs", "metadata.log.dir",
+	"log.dir", "log.dirs", "metadata.log.dir",
 	"process.roles", "controller.quorum.voters", "controller.quorum.bootstrap.servers",
 }
 
-func securesNoListener(protocolMap string) bool {
-	return !slices.ContainsFunc(items(protocolMap), func(pair string) bool {
-		listener, protocol, _ := strings.Cut(pair, ":")
-		return protocol != "PLAINTEXT" && protocol != listener
-	})
-}
-
-// checkRefusals never repeats the value, which may be a password.
-func checkRefusals(name, value string) error {
+func refusalOf(name string) *refusal {
 	covers := func(pattern string) bool {
 		return name == pattern || strings.HasSuffix(pattern, ".") && strings.HasPrefix(name, pattern)
 	}
-	for _, r := range refusals {
-		if !slices.ContainsFunc(r.names, covers) {
-			continue
-		}
-		if r.harmless.allows == nil || !r.harmless.allows(normalizeList(value)) {
-			return fmt.Errorf("setting %q is not supported: %s", name, r.reason)
+	for i := range refusals {
+		if slices.ContainsFunc(refusals[i].names, covers) {
+			return &refusals[i]
 		}
 	}
 	return nil

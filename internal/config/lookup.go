@@ -5,9 +5,20 @@ import (
 	"strings"
 )
 
-// Known reports whether name is one of Kafka's broker or topic settings, accepted or not.
+// Known reports whether Check has more to say of name than that it is unknown.
 func Known(name string) bool {
-	return brokerSetting(name) != nil || topicSettings.byName[name] != nil || checkRefusals(name, "") != nil
+	_, isOverride := parseOverride(name)
+	return isOverride || brokerSetting(name) != nil || topicSettings.byName[name] != nil || refusalOf(name) != nil
+}
+
+// Secret reports whether the value of a setting must never be shown.
+func Secret(name string) bool {
+	name = BaseName(name)
+	if d := plainBrokerSetting(name); d != nil {
+		return d.kind == typePassword
+	}
+	r := refusalOf(name)
+	return r != nil && r.harmless.allows == nil
 }
 
 // Check says what Parse would say of one setting on its own.
@@ -39,10 +50,9 @@ func Nearest(typo string, others []string) string {
 			}
 		}
 	}
-	question := suggestion(typo, newTable(more), brokerSettings, foreignSettings())
-	near := strings.TrimSuffix(question[strings.LastIndexByte(question, ' ')+1:], "?")
+	near := nearest(typo, newTable(more), brokerSettings, foreignSettings())
 	// Any short word is within a few edits of any other.
-	if near == "" || editDistance(strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(typo)), near)*3 > len(near) {
+	if near == "" || editDistance(dotted.Replace(strings.ToLower(typo)), near)*3 > len(near) {
 		return ""
 	}
 	return near

@@ -11,10 +11,19 @@ const (
 
 // suggestion returns "; did you mean X?" for the known name nearest to name, or nothing if none is near.
 func suggestion(name string, tables ...table) string {
+	if near := nearest(name, tables...); near != "" {
+		return "; did you mean " + near + "?"
+	}
+	return ""
+}
+
+var dotted = strings.NewReplacer("_", ".", "-", ".")
+
+func nearest(name string, tables ...table) string {
 	if len(name) > maxSuggestedBytes {
 		return ""
 	}
-	name = strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(name))
+	name = dotted.Replace(strings.ToLower(name))
 	best, fewest := "", maxSuggestedEdits+1
 	for _, t := range tables {
 		for i := range t.all {
@@ -27,10 +36,7 @@ func suggestion(name string, tables ...table) string {
 			}
 		}
 	}
-	if best == "" {
-		return ""
-	}
-	return "; did you mean " + best + "?"
+	return best
 }
 
 // editDistance counts the bytes to insert, delete or replace to turn a into b.

@@ -7,10 +7,11 @@ import "time"
 // Broker holds a broker's settings. It is not changed once in use: With makes another.
 type Broker struct {
 	NodeID int32
-	// AdvertisedListener is where Kafka clients are told to connect. Nil means
-	// the address that the broker listens on.
-	AdvertisedListener *Address
-	Rack               string // empty for none
+	Rack   string // empty for none
+
+	Listeners   Listeners
+	Connections Connections
+	Access      Access
 
 	NumPartitions     int32
 	ReplicationFactor int16
@@ -23,7 +24,6 @@ type Broker struct {
 	FetchMaxBytes          int
 	MaxDescribedPartitions int
 	FetchSessionSlots      int
-	MaxConnections         int
 	ConnectionsMaxIdle     time.Duration // not positive: never close
 
 	RetentionCheckInterval time.Duration
@@ -45,10 +45,29 @@ type Broker struct {
 	defaultTopic  *Topic
 }
 
-// Address is a host and port that clients connect to.
-type Address struct {
-	Host string
-	Port int32
+// Listeners holds the lists of named listeners. Broker.Listener has the security of each name.
+type Listeners struct {
+	// Clients and Controllers are the two parts of the setting listeners.
+	Clients, Controllers []Endpoint
+	// Advertised has entries for both. An empty host stands for the machine's name.
+	Advertised      []Endpoint
+	ControllerNames []string
+	// InterBroker is the listener over which Kafka would replicate.
+	InterBroker string
+}
+
+// Access holds the settings of ACLs and quotas.
+type Access struct {
+	Authorize       bool
+	SuperUsers      []string // principals, such as User:admin
+	AllowWithoutACL bool
+
+	// These two are for the admin port. A Listener has its own.
+	PrincipalRules string
+	FailureDelay   time.Duration
+
+	QuotaSamples int
+	QuotaSample  time.Duration
 }
 
 // Replication holds the settings of a cluster's brokers and of the copying between them.

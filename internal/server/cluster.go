@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/penstock-broker/penstock/internal/certs"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/peer"
@@ -55,10 +55,9 @@ func ParsePeers(list string) (map[int32]string, error) {
 	return voters, nil
 }
 
-func dialable(address string) bool {
-	host, portText, err := net.SplitHostPort(address)
-	port, portErr := strconv.ParseUint(portText, 10, 16)
-	return err == nil && portErr == nil && host != "" && port != 0 && !net.ParseIP(host).IsUnspecified()
+func dialable(text string) bool {
+	address, ok := config.ParseAddress(text)
+	return ok && address.Dialable()
 }
 
 func (o *Options) parseSettings() (*config.Broker, error) {
@@ -71,30 +70,107 @@ func (o *Options) parseSettings() (*config.Broker, error) {
 	return config.Parse(o.Settings)
 }
 
-// listenForPeers binds the cluster port, and returns the address to tell other brokers. A lone broker has neither.
-func (s *Server) listenForPeers(o Options, nodeID int32) (_ *peer.Node, advertised string, _ error) {
-	c := o.Cluster
+// addCluster adds nothing for a lone broker.
+func (l *Layout) addCluster(o *Options) (err error) {
+	c, id := o.Cluster, l.Settings.NodeID
 	if c.lone() {
+		return nil
+	}
+	port := Port{Kind: ClusterPort, Network: "tcp", Address: cmp.Or(c.Listen, c.Voters[id]), TLS: c.Stores}
+	switch _, ok := config.ParseAddress(port.Address); {
+	case port.Address == "":
+		return fmt.Errorf("node %d is not in --peers, so it needs --cluster-listen", id)
+	case !ok:
+		return fmt.Errorf("--cluster-listen %.100q is not HOST:PORT", port.Address)
+	case c.Advertise != "" && !dialable(c.Advertise):
+		return fmt.Errorf("--cluster-advertise %.100q is not a HOST:PORT that other brokers can connect to", c.Advertise)
+	}
+	told, _ := config.ParseAddress(cmp.Or(c.Advertise, c.Voters[id], port.Address))
+	if port.Advertised, err = named(told); err != nil {
+		return err
+	}
+	if err := l.secureCluster(&port, c.Security); err != nil {
+		return err
+	}
+	l.Ports = append(l.Ports, port)
+	return nil
+}
+
+// secureCluster takes the port's TLS from the options, or else from Kafka's controller listener.
+func (l *Layout) secureCluster(port *Port, own peer.Security) error {
+	switch {
+	case own.CertFile != "" && own.KeyFile != "" && own.CAFile != "":
+		port.TLS = &certs.Spec{KeyStore: certs.KeyStore{File: own.CertFile, KeyFile: own.KeyFile}, TrustStore: certs.TrustStore{File: own.CAFile}}
+	case own.CertFile+own.KeyFile+own.CAFile != "":
+		return errors.New("mutual TLS needs all of --cluster-cert, --cluster-key and --cluster-ca")
+	case port.TLS == nil:
+		if err := l.followController(port, own.Insecure); err != nil {
+			return err
+		}
+	}
+	if port.TLS != nil && own.Insecure {
+		return fmt.Errorf("--cluster-insecure contradicts %s, which asks for TLS", cmp.Or(port.Listener, "--cluster-cert"))
+	}
+	if port.TLS != nil || own.Insecure {
+		return nil
+	}
+	interBroker, err := l.Settings.ProtocolOf(l.Settings.Listeners.InterBroker)
+	if err != nil {
+		return err
+	}
+	if interBroker != config.Plaintext {
+		return fmt.Errorf("the inter-broker listener is %s, but brokers replicate over the cluster port, which has no TLS; %s, or waive that with --cluster-insecure",
+			interBroker, waysToClusterTLS)
+	}
+	if !port.Local() {
+		return fmt.Errorf("the cluster port, %s, is not on loopback, and whoever reaches it can read and change all data; %s, or waive that with --cluster-insecure",
+			port.Address, waysToClusterTLS)
+	}
+	return nil
+}
+
+const waysToClusterTLS = "give --cluster-cert, --cluster-key and --cluster-ca, or make the controller listener SSL"
+
+func (l *Layout) followController(port *Port, insecure bool) error {
+	names := l.Settings.Listeners.ControllerNames
+	if len(names) == 0 {
+		return nil
+	}
+	switch protocol, err := l.Settings.ProtocolOf(names[0]); {
+	case err != nil, protocol == config.Plaintext, protocol == "SASL_PLAINTEXT" && insecure:
+		return err
+	case protocol != "SSL":
+		return fmt.Errorf("the controller listener %s is %s, but brokers know each other only by certificates; %s", names[0], protocol, waysToClusterTLS)
+	}
+	controller, err := l.Settings.Listener(names[0])
+	if err != nil {
+		return err
+	}
+	if trust := controller.TLS.TrustStore; trust.File+trust.Certificates == "" {
+		return fmt.Errorf("brokers know each other by certificates, and the controller listener %s trusts no authority; set ssl.truststore.location", names[0])
+	}
+	port.Listener, port.TLS = names[0], controller.TLS
+	return nil
+}
+
+// listenForPeers binds the cluster port, and returns the address to tell other brokers. A lone broker has neither.
+func (s *Server) listenForPeers(o Options, l *Layout, g *guards) (_ *peer.Node, advertised string, _ error) {
+	if o.Cluster.lone() {
 		return nil, "", nil
 	}
-	listen := cmp.Or(c.Listen, c.Voters[nodeID])
-	switch {
-	case listen == "":
-		return nil, "", fmt.Errorf("node %d is not in --peers, so it needs --cluster-listen", nodeID)
-	case c.Advertise != "" && !dialable(c.Advertise):
-		return nil, "", fmt.Errorf("--cluster-advertise %q is not a HOST:PORT that other brokers can connect to", c.Advertise)
+	port, security := l.Of(ClusterPort)[0], o.Cluster.Security
+	if port.Listener != "" {
+		security.Stores = port.TLS
 	}
-	peers, err := peer.Listen(peer.Options{NodeID: nodeID, Listen: listen, Security: c.Security, Logger: o.Logger})
+	peers, err := peer.Listen(peer.Options{NodeID: l.Settings.NodeID, Listen: port.Address, Security: security, Admit: g.admitPeer, Logger: o.Logger})
 	if err != nil {
 		return nil, "", fmt.Errorf("the cluster port (--cluster-listen): %w", err)
 	}
 	s.ClusterAddr = peers.Addr()
 	s.onStop(peers.Close)
-	if advertised = cmp.Or(c.Advertise, c.Voters[nodeID]); advertised != "" {
-		return peers, advertised, nil
-	}
-	bound, err := advertisedAddress(nil, listen, s.ClusterAddr)
-	return peers, net.JoinHostPort(bound.Host, strconv.Itoa(int(bound.Port))), err
+	s.keepFresh(peers.Certificates())
+	port.bind(s.ClusterAddr)
+	return peers, port.Advertised.String(), nil
 }
 
 // handOver fails no stop: without it, the others find this broker gone and take over.

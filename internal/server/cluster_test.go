@@ -331,7 +331,7 @@ func TestDuplicateIDIsRefused(t *testing.T) {
 	wantUntouchedRefusal(t, twin, "node id 2 is taken")
 
 	wantQuorum(t, original, []int32{1, 2, 3}, []int32{4})
-	if after := c.Controller().Metadata().Image().Brokers; !slices.Equal(before, after) {
+	if after := c.Controller().Metadata().Image().Brokers; !reflect.DeepEqual(before, after) {
 		t.Errorf("the brokers went from %+v to %+v", before, after)
 	}
 }

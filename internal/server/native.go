@@ -1,56 +1,98 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
-	"net"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/penstock-broker/penstock/internal/config"
-	"github.com/penstock-broker/penstock/netloop"
 )
 
-// listenNative binds each HOST:PORT or unix:PATH. It passes over empty ones.
-func (s *Server) listenNative(addresses []string) (listeners []*netloop.Listener, err error) {
-	for _, address := range addresses {
-		if address == "" {
+const unixPrefix = "unix:"
+
+// addNative gives a listener without a name that of the Kafka port, so that it is never a way round that port's security.
+func (l *Layout) addNative(o *Options) error {
+	common, isCommon := l.commonListener()
+	for _, entry := range config.Items(strings.Join(o.NativeListen, ",")) {
+		name, address := config.CutListener(entry)
+		network := "tcp"
+		if path, isUnix := strings.CutPrefix(address, unixPrefix); isUnix && path != "" {
+			network, address = "unix", path
+		} else if _, ok := config.ParseAddress(address); !ok {
+			return fmt.Errorf("--native-listen %.100q is not [NAME://]HOST:PORT or [NAME://]unix:PATH", entry)
+		}
+		if name == "" && !isCommon {
+			if !o.NativeIsDefault {
+				return fmt.Errorf("--native-listen %s must say whose security it has, since the Kafka listeners differ; name it, as in %s://%[1]s", entry, common)
+			}
+			l.notice("there is no native port, since the Kafka listeners differ in security; to open one, name it, as in --native-listen %s://%s", common, entry)
 			continue
 		}
-		network := "tcp"
-		if path, isUnix := strings.CutPrefix(address, "unix:"); isUnix {
-			network, address = "unix", path
-		}
-		listener, err := netloop.Listen(network, address)
+		port, err := l.clientPort(NativePort, cmp.Or(name, common), network, address)
 		if err != nil {
-			return nil, fmt.Errorf("the native port (--native-listen): %w", err)
+			return err
 		}
-		s.onStop(listener.Close)
-		s.NativeAddrs = append(s.NativeAddrs, listener.Addr())
-		listeners = append(listeners, listener)
+		l.Ports = append(l.Ports, port)
 	}
-	return listeners, nil
+	return l.advertiseNative(o.NativeAdvertise)
 }
 
-// advertisedNative is where native clients are told to connect: the option if it
-// is set, or else the first TCP listener, or else nowhere. A listener on every
-// interface goes by the same name as the Kafka port, unless that is on loopback.
-func (s *Server) advertisedNative(configured string, kafka config.Address) (config.Address, error) {
-	if configured != "" {
-		host, portText, err := net.SplitHostPort(configured)
-		port, portErr := strconv.ParseUint(portText, 10, 16)
-		if err != nil || portErr != nil || host == "" || port == 0 {
-			return config.Address{}, fmt.Errorf("--native-advertise %q is not HOST:PORT", configured)
-		}
-		return config.Address{Host: host, Port: int32(port)}, nil
+// advertiseNative finds where each name's native clients are told to connect: the option
+// if it says, or else the first TCP listener of that name, or else nowhere.
+func (l *Layout) advertiseNative(option string) (err error) {
+	told, err := l.parseNativeAdvertise(option)
+	if err != nil {
+		return err
 	}
-	for _, bound := range s.NativeAddrs {
-		switch tcp, isTCP := bound.(*net.TCPAddr); {
-		case !isTCP:
-		case tcp.IP.IsUnspecified() && kafka.Host != "localhost" && !net.ParseIP(kafka.Host).IsLoopback():
-			return config.Address{Host: kafka.Host, Port: int32(tcp.Port)}, nil
-		default:
-			return advertisedAddress(nil, tcp.String(), tcp)
+	done := map[string]bool{}
+	for i := range l.Ports {
+		p := &l.Ports[i]
+		address, isTold := told[p.Listener]
+		if p.Kind != NativePort || done[p.Listener] || !isTold && p.Network != "tcp" {
+			continue
+		}
+		if !isTold {
+			address, _ = config.ParseAddress(p.Address)
+		}
+		// On every interface it goes by the same host as its Kafka port, unless that is loopback.
+		kafka := l.Ports[max(0, slices.IndexFunc(l.Of(KafkaPort), func(k Port) bool { return k.Listener == p.Listener }))]
+		if address.Everywhere() && !kafka.Advertised.OnLoopback() {
+			address.Host = kafka.Advertised.Host
+		}
+		if p.Advertised, err = named(address); err != nil {
+			return err
+		}
+		done[p.Listener] = true
+	}
+	return nil
+}
+
+func (l *Layout) parseNativeAdvertise(option string) (map[string]config.Address, error) {
+	var names []string
+	for _, p := range l.Of(NativePort) {
+		if !slices.Contains(names, p.Listener) {
+			names = append(names, p.Listener)
 		}
 	}
-	return config.Address{}, nil
+	told := map[string]config.Address{}
+	for _, entry := range config.Items(option) {
+		name, rest := config.CutListener(entry)
+		if name == "" && len(names) == 1 {
+			name = names[0]
+		}
+		address, ok := config.ParseAddress(rest)
+		switch _, repeated := told[name]; {
+		case !ok || !address.Dialable():
+			return nil, fmt.Errorf("--native-advertise %.100q is not a [NAME://]HOST:PORT that clients can reach", entry)
+		case name == "" && len(names) > 1:
+			return nil, fmt.Errorf("--native-advertise %s could be for %s; name it, as in %s://%[1]s", entry, strings.Join(names, " or "), names[0])
+		case !slices.Contains(names, name):
+			return nil, fmt.Errorf("--native-advertise %s has no native listener to lead to; give --native-listen the same name", entry)
+		case repeated:
+			return nil, fmt.Errorf("--native-advertise has two addresses for %s", name)
+		}
+		told[name] = address
+	}
+	return told, nil
 }

@@ -5,23 +5,26 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
+	"maps"
 	"net"
-	"os"
+	"net/netip"
 	"runtime"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/penstock-broker/penstock/internal/admin"
+	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/broker"
+	"github.com/penstock-broker/penstock/internal/certs"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/kafkaapi"
 	"github.com/penstock-broker/penstock/internal/metrics"
 	"github.com/penstock-broker/penstock/internal/nativeapi"
+	"github.com/penstock-broker/penstock/internal/peer"
+	"github.com/penstock-broker/penstock/internal/quota"
 	"github.com/penstock-broker/penstock/internal/replication"
 	"github.com/penstock-broker/penstock/netloop"
 )
@@ -36,29 +39,55 @@ const (
 
 // Options says how to run a broker.
 type Options struct {
-	DataDir                  string
-	KafkaListen, AdminListen string
-	// NativeListen has any number of HOST:PORT and unix:PATH.
+	DataDir string
+	// KafkaListen has [NAME://]HOST:PORT, separated by commas, in place of the clients' part of the setting listeners.
+	KafkaListen string
+	// NativeListen has any number of [NAME://]HOST:PORT and [NAME://]unix:PATH.
 	NativeListen []string
-	// NativeAdvertise is the HOST:PORT to tell native clients, if not the one listened on.
+	// NativeIsDefault says that nobody asked for NativeListen, so it may be left closed.
+	NativeIsDefault bool
+	// NativeAdvertise has the [NAME://]HOST:PORT to tell native clients, separated by commas, if not those listened on.
 	NativeAdvertise string
-	Reactors        int
-	IO              netloop.IO
-	BusyPoll        time.Duration
-	Cluster         ClusterOptions
+	AdminListen     string
+	AdminTLS        AdminTLS
+	// FirstUser is made if the cluster has no user.
+	FirstUser User
+	Reactors  int
+	IO        netloop.IO
+	BusyPoll  time.Duration
+	Cluster   ClusterOptions
 	// Settings are under Kafka's broker setting names.
 	Settings map[string]string
 	Logger   *slog.Logger
 }
 
+// AdminTLS names the admin port's PEM files. The zero value is plain HTTP.
+type AdminTLS struct {
+	CertFile, KeyFile, CAFile string
+	// ClientAuth is required or requested. With a CAFile, it is required unless set.
+	ClientAuth string
+}
+
+// User is a name and its password.
+type User struct{ Name, Password string }
+
 // Server is a running broker.
 type Server struct {
+	// KafkaAddr is that of the first listener.
 	KafkaAddr, AdminAddr net.Addr
 	NativeAddrs          []net.Addr
-	ClusterAddr          net.Addr // nil for a lone broker
-	Cluster              *cluster.Cluster
-	IO                   netloop.IO // what the reactors run on
+	// KafkaAddrs and NativeAddrsOf go by the listener's name.
+	KafkaAddrs    map[string]net.Addr
+	NativeAddrsOf map[string][]net.Addr
+	// Ports are those for clients, as bound.
+	Ports []Port
 
+	ClusterAddr net.Addr // nil for a lone broker
+	Cluster     *cluster.Cluster
+	IO          netloop.IO // what the reactors run on
+
+	core         atomic.Pointer[broker.Broker] // the admin port is open before it
+	certificates []*certs.Source
 	// stops undo the steps of the start, and run in reverse.
 	stops []func() error
 }
@@ -75,31 +104,42 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 }
 
 func (s *Server) start(ctx context.Context, o Options) error {
-	settings, err := o.parseSettings()
+	layout, err := o.Layout()
+	if err != nil {
+		return err
+	}
+	guards, err := layout.openGuards(o.Logger)
+	if err != nil {
+		return err
+	}
+	for _, g := range append(slices.Collect(maps.Values(guards.byListener)), guards.admin) {
+		s.keepFresh(g.certificates)
+	}
+	hosts, err := lookUpHosts(ctx, &layout.Settings.Connections)
 	if err != nil {
 		return err
 	}
 
 	// Ports before data, so that a broker that cannot serve changes nothing.
 	// Early clients wait in the backlog.
-	kafkaListener, err := netloop.Listen("tcp", o.KafkaListen)
-	if err != nil {
-		return fmt.Errorf("the Kafka port (--kafka-listen): %w", err)
-	}
-	s.KafkaAddr = kafkaListener.Addr()
-	s.onStop(kafkaListener.Close)
-	nativeListeners, err := s.listenNative(o.NativeListen)
+	ports, err := s.listenForClients(layout, guards)
 	if err != nil {
 		return err
 	}
-	adminServer, err := admin.Start(o.AdminListen, o.Logger)
+	adminServer, err := s.listenForAdmin(o.AdminListen, guards.admin, o.Logger)
 	if err != nil {
-		return fmt.Errorf("the admin port (--admin-listen): %w", err)
+		return err
 	}
-	s.AdminAddr = adminServer.Addr()
-	s.onStop(adminServer.Close)
+	peers, clusterAddr, err := s.listenForPeers(o, layout, guards)
+	if err != nil {
+		return err
+	}
 
-	core, err := s.openCore(ctx, o, settings)
+	settings, err := o.parseSettings()
+	if err != nil {
+		return err
+	}
+	core, err := s.openCore(ctx, o, settings, describeSelf(layout.Settings.NodeID, ports, clusterAddr), peers)
 	if err != nil {
 		return err
 	}
@@ -112,24 +152,24 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		replicas.Close()
 		return nil
 	})
-	engine, serving, err := s.startEngine(o, core)
+	engine, serving, err := s.startEngine(o, core, hosts)
 	if err != nil {
 		return err
 	}
 	traffic := &metrics.Traffic{}
 	kafkaEndpoint := kafkaapi.New(serving, core, traffic, engine.Reactors())
 	replicas = replication.Start(replication.Options{Broker: core, Engine: engine, Traffic: traffic, Logger: o.Logger})
-	if err := engine.Serve(kafkaListener, kafkaEndpoint.Open); err != nil {
-		return err
-	}
 	nativeEndpoint = nativeapi.New(serving, core, traffic, engine.Reactors())
-	for _, listener := range nativeListeners {
-		if err := engine.Serve(listener, nativeEndpoint.Open); err != nil {
+	for _, port := range ports {
+		if err := s.serve(port, engine, kafkaEndpoint, nativeEndpoint); err != nil {
 			return err
 		}
 	}
 
 	if err := core.Cluster.Activate(ctx); err != nil {
+		return err
+	}
+	if err := layout.ensureUsers(ctx, o, core); err != nil {
 		return err
 	}
 
@@ -141,25 +181,10 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		}
 		return nil
 	})
-	if len(settings.Ignored) > 0 {
-		o.Logger.Warn("these settings have no meaning in Penstock and are ignored", "settings", strings.Join(settings.Ignored, ","))
-	}
 	return nil
 }
 
-func (s *Server) openCore(ctx context.Context, o Options, settings *config.Broker) (*broker.Broker, error) {
-	advertised, err := advertisedAddress(settings.AdvertisedListener, o.KafkaListen, s.KafkaAddr)
-	if err != nil {
-		return nil, err
-	}
-	native, err := s.advertisedNative(o.NativeAdvertise, advertised)
-	if err != nil {
-		return nil, err
-	}
-	peers, clusterAddr, err := s.listenForPeers(o, settings.NodeID)
-	if err != nil {
-		return nil, err
-	}
+func (s *Server) openCore(ctx context.Context, o Options, settings *config.Broker, self cluster.Broker, peers *peer.Node) (*broker.Broker, error) {
 	openDir := datadir.OpenForCluster
 	if o.Cluster.lone() {
 		openDir = datadir.Open
@@ -169,26 +194,30 @@ func (s *Server) openCore(ctx context.Context, o Options, settings *config.Broke
 		return nil, err
 	}
 	s.onStop(dir.Close)
-	self := cluster.Broker{
-		ID: settings.NodeID, Host: advertised.Host, Port: advertised.Port,
-		NativeHost: native.Host, NativePort: native.Port, ClusterAddr: clusterAddr,
-	}
-	core, err := broker.Open(ctx, broker.Options{Dir: dir, Settings: settings, Self: self, Logger: o.Logger, Peers: peers, Voters: o.Cluster.Voters})
+	access := settings.Access
+	core, err := broker.Open(ctx, broker.Options{
+		Dir: dir, Settings: settings, Self: self, Logger: o.Logger, Peers: peers, Voters: o.Cluster.Voters,
+		Policy:      auth.Policy{Enabled: access.Authorize, SuperUsers: access.SuperUsers, AllowWithoutACL: access.AllowWithoutACL},
+		QuotaWindow: quota.Window{Samples: access.QuotaSamples, Size: access.QuotaSample},
+	})
 	if err != nil {
 		return nil, err
 	}
 	s.Cluster = core.Cluster
+	s.core.Store(core)
 	s.onStop(core.Close)
 	return core, nil
 }
 
 // startEngine also returns a context that ends when the engine begins to drain.
-func (s *Server) startEngine(o Options, core *broker.Broker) (*netloop.Engine, context.Context, error) {
+func (s *Server) startEngine(o Options, core *broker.Broker, hosts hostNames) (*netloop.Engine, context.Context, error) {
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), o.Reactors+backgroundSlots))
 	engine, err := netloop.Start(netloop.Options{
 		Reactors: o.Reactors, IO: o.IO, BusyPoll: o.BusyPoll, Logger: o.Logger,
-		MaxConnections: func() int { return core.Cluster.Image().Settings.MaxConnections },
-		IdleTimeout:    core.Settings.ConnectionsMaxIdle,
+		MaxConnections:     func() int { return s.limits().Open },
+		MaxCreationRate:    func() int { return s.limits().PerSecond },
+		MaxConnectionsFrom: func(address netip.Addr) int { return hosts.limitFor(s.limits(), address) },
+		IdleTimeout:        core.Settings.ConnectionsMaxIdle,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -202,26 +231,6 @@ func (s *Server) startEngine(o Options, core *broker.Broker) (*netloop.Engine, c
 		return engine.Shutdown(ctx)
 	})
 	return engine, serving, nil
-}
-
-// advertisedAddress is where clients are told to connect: the setting if there
-// is one, or else the host that was listened on. As in Kafka, a listener on
-// every interface goes by the machine's name.
-func advertisedAddress(configured *config.Address, listen string, bound net.Addr) (config.Address, error) {
-	if configured != nil {
-		return *configured, nil
-	}
-	tcp, isTCP := bound.(*net.TCPAddr)
-	host, _, err := net.SplitHostPort(listen)
-	if !isTCP || err != nil {
-		return config.Address{}, fmt.Errorf("%s is not HOST:PORT", listen)
-	}
-	if tcp.IP.IsUnspecified() {
-		if host, err = os.Hostname(); err != nil {
-			return config.Address{}, fmt.Errorf("no host name to give to clients; set advertised.listeners: %w", err)
-		}
-	}
-	return config.Address{Host: host, Port: int32(tcp.Port)}, nil
 }
 
 func (s *Server) onStop(stop func() error) { s.stops = append(s.stops, stop) }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/server"
 	"github.com/penstock-broker/penstock/netloop"
 )
@@ -18,6 +19,9 @@ type Flags struct {
 	settings []string
 	nodeID   int32
 	peers    string
+
+	kafkaListen, nativeAdvertise []string
+	passwordFile                 string
 }
 
 // AddFlags gives a command the flags of a broker. Each can also be a variable or a key of the file.
@@ -27,10 +31,16 @@ func AddFlags(to *pflag.FlagSet) *Flags {
 	flags.SortFlags, to.SortFlags = false, false
 	flags.StringVar(&f.file, "config", "", "read settings from `FILE`, which may be Kafka's server.properties")
 	flags.StringVar(&options.DataDir, "data-dir", "./data", "`DIR` that holds the logs and metadata")
-	flags.StringVar(&options.KafkaListen, "kafka-listen", "127.0.0.1:9092", "`HOST:PORT` for Kafka clients")
-	flags.StringArrayVar(&options.NativeListen, "native-listen", []string{"127.0.0.1:9192"}, "`HOST:PORT` or unix:PATH for native clients; may be repeated, or empty for none")
-	flags.StringVar(&options.NativeAdvertise, "native-advertise", "", "`HOST:PORT` to tell native clients, if not the one listened on")
+	flags.StringArrayVar(&f.kafkaListen, "kafka-listen", nil, "`[NAME://]HOST:PORT` for Kafka clients; may be repeated (default: the setting listeners, or "+server.DefaultKafkaListen+")")
+	flags.StringArrayVar(&options.NativeListen, "native-listen", []string{"127.0.0.1:9192"}, "`[NAME://]HOST:PORT` or [NAME://]unix:PATH for native clients; may be repeated, or empty for none")
+	flags.StringArrayVar(&f.nativeAdvertise, "native-advertise", nil, "`[NAME://]HOST:PORT` to tell native clients, if not the one listened on; may be repeated")
 	flags.StringVar(&options.AdminListen, "admin-listen", "127.0.0.1:9292", "`HOST:PORT` for /health, /ready and /metrics")
+	flags.StringVar(&options.AdminTLS.CertFile, "admin-cert", "", "PEM `FILE` with a certificate, for TLS on the admin port")
+	flags.StringVar(&options.AdminTLS.KeyFile, "admin-key", "", "PEM `FILE` with the key of --admin-cert")
+	flags.StringVar(&options.AdminTLS.CAFile, "admin-ca", "", "PEM `FILE` with the authority of the certificates that the admin port asks its callers for")
+	flags.StringVar(&options.AdminTLS.ClientAuth, "admin-client-auth", "", "`required|requested`: whether a caller must have such a certificate; required unless set")
+	flags.StringVar(&options.FirstUser.Name, "first-user", "", "make a user of this `NAME` if the cluster has none")
+	flags.StringVar(&f.passwordFile, "first-password-file", "", "`FILE` with that user's password, which may instead be in "+passwordVariable)
 	flags.IntVar(&options.Reactors, "reactors", usableCores(), "`N` event loops; one for each usable core unless set")
 	flags.StringVar((*string)(&options.IO), "io", string(netloop.IOAuto), "`auto|epoll|uring`, the kernel interface that reactors run on")
 	flags.DurationVar(&options.BusyPoll, "busy-poll", 0, "spin for `TIME` after each event instead of sleeping, which trades CPU for latency")
@@ -54,7 +64,7 @@ const (
 	kafkaListenKey      = "penstock.kafka.listen"
 	nativeListenKey     = "penstock.native.listen"
 	nativeAdvertiseKey  = "penstock.native.advertise"
-	adminListenKey      = "penstock.admin.listen"
+	passwordFileKey     = "penstock.first.password.file"
 	peersKey            = "penstock.peers"
 	clusterListenKey    = "penstock.cluster.listen"
 	clusterAdvertiseKey = "penstock.cluster.advertise"
@@ -89,7 +99,7 @@ var wanted = map[string]string{"int": "a whole number", "bool": "true or false",
 func (o option) assign(text string) (want string, ok bool) {
 	var err error
 	if list, isList := o.Value.(pflag.SliceValue); isList {
-		err = list.Replace(items(text))
+		err = list.Replace(config.Items(text))
 	} else {
 		err = o.Value.Set(text)
 	}
@@ -100,14 +110,4 @@ func (o option) assign(text string) (want string, ok bool) {
 		return "must be " + want, false
 	}
 	return err.Error(), false
-}
-
-// items splits a list as Kafka does.
-func items(list string) (all []string) {
-	for item := range strings.SplitSeq(list, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			all = append(all, item)
-		}
-	}
-	return all
 }

@@ -15,6 +15,16 @@ import (
 type assignment struct {
 	text string
 	Source
+	// referred is set if a provider gave the text, or part of it.
+	referred bool
+}
+
+// quoted is for a message about a bad value, which may be a secret in the wrong place.
+func (a assignment) quoted() string {
+	if a.referred || strings.Contains(a.text, "-----BEGIN") {
+		return "(hidden)"
+	}
+	return fmt.Sprintf("%.100q", a.text)
 }
 
 // give records a value. It is called from the weakest source to the strongest.
@@ -27,25 +37,31 @@ func (p *Plan) give(name, text string, at Source) {
 	if _, repeated := p.given[name]; !repeated && !slices.Contains(p.order, name) {
 		p.order = append(p.order, name)
 	}
-	p.given[name] = assignment{strings.TrimSpace(text), at}
+	p.given[name] = assignment{text: strings.TrimSpace(text), Source: at}
 }
 
 func (p *Plan) readFile(path string) {
 	text, err := readText(path)
 	if err != nil {
-		p.fault(Source{Kind: File, Where: path}, "%v", err)
+		p.fault(Source{Kind: File, Where: path}, "the configuration file %v", err)
 		return
 	}
+	afterSecret := false
 	for _, entry := range parseProperties(text) {
 		at := Source{Kind: File, Where: fmt.Sprintf("%s:%d", path, entry.line)}
 		if entry.err != nil {
 			p.fault(at, "%v", entry.err)
 			continue
 		}
+		if !p.known(entry.key) && afterSecret && entry.value == "" {
+			p.fault(at, notASetting)
+			continue
+		}
 		if !p.recognize(entry.key, at) {
 			continue
 		}
-		if slip := slipIn(entry.value); slip != "" && !retired(entry.key) && !secured(entry.key) {
+		afterSecret = config.Secret(entry.key)
+		if slip := p.slipIn(entry.key, entry.value); slip != "" {
 			p.fault(at, "the value of %s %s", entry.key, slip)
 			continue
 		}
@@ -56,19 +72,37 @@ func (p *Plan) readFile(path string) {
 	}
 }
 
+const (
+	runsOn      = "runs on into another setting; look for a stray backslash or a missing line break"
+	notASetting = `this line is not a setting; start it with # if it is a comment, or end the line above with \ if it continues that`
+)
+
 // slips are what the format takes as part of a value, and its writer did not mean so. No message repeats the value.
 var slips = []struct {
 	pattern *regexp.Regexp
 	text    string
 }{
-	{regexp.MustCompile(`[a-z]\.[a-z.]+\s*=|(?i:password|secret)\s*[=:]`), "runs on into another setting; look for a stray backslash or a missing line break"},
+	{regexp.MustCompile(`[a-z]\.[a-z.]+\s*=|(?i:password|secret)\s*[=:]`), runsOn},
 	{regexp.MustCompile(`(^|\s)#`), "runs on into a comment; a comment needs a line of its own"},
 	{regexp.MustCompile(`^["'“‘].*["'”’]\s*$`), "is in quotes, which would be part of it; remove them"},
-	{regexp.MustCompile(`\$\{.*\}`), "has a ${...} placeholder, which nothing fills in; give the value, here or in a PENSTOCK_ variable"},
-	{regexp.MustCompile(`\x{FFFD}`), "is not UTF-8; save the file as UTF-8"},
+	{regexp.MustCompile(`\$\{[^}]*\}`), "has a ${...} placeholder, which nothing fills in; give the value, here or in a PENSTOCK_ variable"},
 }
 
-func slipIn(value string) string {
+// assigned matches what may be a setting's name and its sign, with whatever ran into it.
+var assigned = regexp.MustCompile(`([a-z][a-z0-9_.-]{1,200})\s*=`)
+
+func (p *Plan) slipIn(name, value string) string {
+	value = reference.ReplaceAllString(value, "")
+	switch {
+	case p.swallowsSetting(value):
+		return runsOn
+	case retired(name):
+		return ""
+	case strings.ContainsRune(value, unicode.ReplacementChar):
+		return "is not UTF-8; save the file as UTF-8"
+	case config.Secret(name), config.BaseName(name) == "ssl.principal.mapping.rules": // any text may be meant
+		return ""
+	}
 	for _, slip := range slips {
 		if slip.pattern.MatchString(value) {
 			return slip.text
@@ -80,11 +114,16 @@ func slipIn(value string) string {
 	return ""
 }
 
-// secured reports whether a setting is refused whatever its value.
-func secured(name string) bool {
-	return slices.ContainsFunc([]string{"ssl.", "sasl.", "listener.name.", "delegation.token."}, func(prefix string) bool {
-		return strings.HasPrefix(name, prefix)
-	})
+// swallowsSetting matters most where any text is allowed: after a password that ends in a backslash, ACLs could be left off.
+func (p *Plan) swallowsSetting(value string) bool {
+	for _, found := range assigned.FindAllStringSubmatch(value, -1) {
+		for name := found[1]; strings.Contains(name, ".") || strings.HasSuffix(name, "listeners"); name = name[1:] {
+			if p.known(name) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 var nameLike = regexp.MustCompile(`^[a-z][a-z0-9_-]*(\.[a-z0-9_-]+)+$`)
@@ -100,13 +139,13 @@ func (p *Plan) recognize(name string, at Source) bool {
 	case nameLike.MatchString(name) || at.Kind != File:
 		p.fault(at, "unknown setting %.100q; remove it", name)
 	default: // it may be the rest of a password
-		p.fault(at, "this line is not a setting; start it with # if it is a comment, or end the line above with \\ if it continues that")
+		p.fault(at, notASetting)
 	}
 	return false
 }
 
 func (p *Plan) known(name string) bool {
-	return slices.Contains(p.ownKeys, name) || config.Known(name) || retired(name)
+	return slices.Contains(p.ownKeys, name) || config.Known(name) || retired(name) || strings.HasPrefix(name, providersKey+".")
 }
 
 func (p *Plan) nearest(name string) string {
@@ -124,13 +163,21 @@ func (p *Plan) nearest(name string) string {
 	return near
 }
 
+// leadingName keeps a password that follows a name out of a message.
+var leadingName = regexp.MustCompile(`^[\w.-]*`)
+
 func (p *Plan) readFlags(f *Flags) {
 	set := Source{Kind: Flag, Where: "--set"}
 	for _, pair := range f.settings {
 		key, value, found := strings.Cut(pair, "=")
-		if key = strings.TrimSpace(key); !found || key == "" {
-			p.fault(Source{Kind: Flag}, "--set %q is not KEY=VALUE", key)
-		} else if p.recognize(key, set) {
+		switch key = strings.TrimSpace(key); {
+		case !found || key == "":
+			p.fault(Source{Kind: Flag}, "--set %s is not KEY=VALUE", leadingName.FindString(key))
+		case key != leadingName.FindString(key):
+			p.fault(Source{Kind: Flag}, "--set %s has more than a setting's name before its =", leadingName.FindString(key))
+		case !config.Secret(key) && p.swallowsSetting(value):
+			p.fault(set, "the value of %.100s runs on into another setting; give each its own --set", key)
+		case p.recognize(key, set):
 			p.give(key, value, set)
 		}
 	}

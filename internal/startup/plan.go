@@ -3,7 +3,6 @@
 package startup
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -22,12 +21,14 @@ type Plan struct {
 	File            string // empty for none
 	Options         server.Options
 	Settings        *config.Broker
+	Ports           []server.Port
 	Faults, Notices []Remark
 	Values          []Value
 
-	ownKeys []string
-	given   map[string]assignment
-	order   []string // the names in given, as they were first met
+	ownKeys    []string
+	given      map[string]assignment
+	passedOver []string // the names that are ignored unread
+	order      []string // the names in given, as they were first met
 }
 
 // Load reads the flags, which have been parsed, the variables and the file. It finds every fault that it can, and changes nothing.
@@ -37,7 +38,7 @@ func (f *Flags) Load(environ []string) *Plan {
 		p.ownKeys = append(p.ownKeys, o.key)
 	}
 	if !f.set.Lookup("config").Changed {
-		p.File = lookUp(environ, fileVariable)
+		p.File, _ = lookUp(environ, fileVariable)
 	}
 	if p.File != "" {
 		p.readFile(p.File)
@@ -45,25 +46,37 @@ func (f *Flags) Load(environ []string) *Plan {
 	p.readVariables(environ)
 	p.readFlags(f)
 
+	p.fillReferences(environ)
 	p.requireSuccessors()
-	p.mapQuorum(p.mapListeners())
+	p.settleListeners()
+	p.mapQuorum()
 	p.mapDirectories()
+	p.fillOptions(f)
+	p.checkOptions()
+	p.readPeers(f.peers)
+	p.readFirstPassword(environ)
+	p.readSettings()
+	if len(p.Faults) == 0 {
+		p.layOut()
+	}
+	if len(p.Faults) == 0 {
+		p.listValues(f.all())
+	}
+	return p
+}
+
+// fillOptions gives each flag the value that won.
+func (p *Plan) fillOptions(f *Flags) {
 	for _, o := range f.all() {
-		if given, isGiven := p.given[o.key]; isGiven && !o.Changed {
+		if given, isGiven := p.given[o.key]; isGiven && (!o.Changed || given.text != o.text()) {
 			if want, ok := o.assign(given.text); !ok {
-				p.fault(given.Source, "invalid value %.100q for %s: %s", given.text, given.spell(o.key), want)
+				p.fault(given.Source, "invalid value %s for %s: %s", given.quoted(), given.spell(o.key), want)
 			}
 		}
 	}
 	p.Options = f.options
-	p.checkOptions()
-	p.readPeers(f.peers)
-	p.readSettings()
-	if len(p.Faults) == 0 {
-		p.noteUnreachable()
-		p.listValues(f.all())
-	}
-	return p
+	p.Options.KafkaListen, p.Options.NativeAdvertise = strings.Join(f.kafkaListen, ","), strings.Join(f.nativeAdvertise, ",")
+	p.Options.NativeIsDefault = p.given[nativeListenKey].Kind == Default
 }
 
 // Err returns the first fault as one line, or nil.
@@ -87,7 +100,7 @@ func (p *Plan) overridden(key string, kafkas Source) bool {
 // derive gives a flag the value that a setting of Kafka's implies.
 func (p *Plan) derive(key, text string, from Source) {
 	if !p.overridden(key, from) {
-		p.given[key] = assignment{text, from}
+		p.given[key] = assignment{text: text, Source: from}
 	}
 }
 
@@ -98,7 +111,7 @@ func (p *Plan) mapDirectories() {
 	if p.given[key].text == "" {
 		key = "log.dir"
 	}
-	switch given, dirs := p.given[key], items(p.given[key].text); {
+	switch given, dirs := p.given[key], config.Items(p.given[key].text); {
 	case len(dirs) == 0 || p.overridden(dataDirKey, given.Source):
 	case len(dirs) > 1:
 		p.fault(given.Source, "%s has %d directories, but a broker has one; name one, and join several disks under it with RAID or LVM", key, len(dirs))
@@ -131,92 +144,82 @@ func (p *Plan) checkOptions() {
 	if o.BusyPoll < 0 {
 		complain("penstock.busy.poll", "is %v and cannot be negative", o.BusyPoll)
 	}
+	for _, key := range p.ownKeys {
+		if strings.Contains(p.given[key].text, "-----BEGIN") {
+			complain(key, "must be a path, not PEM text")
+		}
+	}
 	if o.DataDir == "" {
 		complain(dataDirKey, "is empty")
 	} else if strings.HasPrefix(o.DataDir, "~") {
 		complain(dataDirKey, "begins with ~, which only a shell expands; give the full path")
-	}
-	for _, port := range []struct {
-		key       string
-		addresses []string
-		optional  bool
-	}{
-		{kafkaListenKey, []string{o.KafkaListen}, false},
-		{adminListenKey, []string{o.AdminListen}, false},
-		{nativeListenKey, o.NativeListen, true},
-		{nativeAdvertiseKey, []string{o.NativeAdvertise}, true},
-		{clusterListenKey, []string{o.Cluster.Listen}, true},
-		{clusterAdvertiseKey, []string{o.Cluster.Advertise}, true},
-	} {
-		for _, address := range port.addresses {
-			if address == "" && port.optional || port.key == nativeListenKey && strings.HasPrefix(address, "unix:") {
-				continue
-			}
-			told := port.key == nativeAdvertiseKey || port.key == clusterAdvertiseKey
-			if host, number, err := splitAddress(address); err != nil || told && (host == "" || number == "0") {
-				complain(port.key, "%.100q is not HOST:PORT", address)
-			}
-		}
 	}
 }
 
 // readSettings hands on what is left of Kafka's settings.
 func (p *Plan) readSettings() {
 	p.Options.Settings = map[string]string{}
-	var passedOver []string
 	for _, name := range p.order {
 		given, inForce := p.given[name]
 		var err error
 		switch {
 		case !inForce || slices.Contains(p.ownKeys, name):
-		case name == "listener.security.protocol.map":
-			err = config.Check(name, strings.ToUpper(strings.ReplaceAll(given.text, " ", "")))
 		case slices.Contains(config.Placing, name):
 		case retired(name):
-			passedOver = append(passedOver, name)
+			p.passedOver = append(p.passedOver, name)
 		default:
 			err = config.Check(name, given.text)
 			p.Options.Settings[name] = given.text
 		}
-		if err != nil {
+		if err != nil && given.referred && !config.Secret(name) {
+			p.fault(given.Source, "what its reference leads to is not a value for %s", name)
+		} else if err != nil {
 			p.fault(given.Source, "%v", err)
 		}
 	}
-	if len(passedOver) > 0 {
-		p.notice(Source{}, "these settings are for ZooKeeper, a Java plug-in or an older Kafka, and are ignored: %s", strings.Join(passedOver, ", "))
-	}
-	if len(p.Faults) > 0 {
-		return
-	}
-	var err error
-	if voters := len(p.Options.Cluster.Voters); voters > 0 {
-		p.Settings, err = config.ParseForCluster(p.Options.Settings, voters)
-	} else {
-		p.Settings, err = config.Parse(p.Options.Settings)
+}
+
+// layOut does all that a start does before it binds a port.
+func (p *Plan) layOut() {
+	layout, err := p.Options.Layout()
+	if err == nil {
+		p.Settings, p.Ports = layout.Settings, layout.Ports
+		err = layout.Check()
 	}
 	if err != nil {
-		p.fault(Source{}, "%v", err)
+		p.fault(Source{}, "%s", p.respell(err.Error()))
+		return
+	}
+	if ignored := slices.Concat(p.Settings.Ignored, p.passedOver); len(ignored) > 0 {
+		slices.Sort(ignored)
+		p.notice(Source{}, "these settings tune the JVM, ZooKeeper or something else that Penstock does not have, and are ignored: %s", strings.Join(ignored, ", "))
+	}
+	for _, notice := range layout.Notices {
+		p.notice(Source{}, "%s", p.respell(notice))
+	}
+	p.noteUnreachable(layout)
+	if len(p.Options.Cluster.Voters) > 0 {
+		return
+	}
+	for _, name := range []string{"default.replication.factor", "offsets.topic.replication.factor", "transaction.state.log.replication.factor"} {
+		if given := p.given[name]; given.text != "" && given.text != "1" {
+			p.notice(given.Source, "%s is %s, but this broker runs alone and cannot create a topic with that many replicas", name, given.text)
+		}
 	}
 }
 
-// noteUnreachable points out what starts well and then fails its clients.
-func (p *Plan) noteUnreachable() {
-	o, s := &p.Options, p.Settings
-	if told := s.AdvertisedListener; told != nil && p.given[kafkaListenKey].Kind == Default && !OnLoopback(listener{host: told.Host}.address()) {
-		at := p.given["advertised.listeners"].Source
-		p.notice(at, "clients are sent to %s, but the Kafka port is on loopback; set %s=%s to open it", told.Host, at.spell("listeners"), kafkaDefaultListeners)
-	}
-	if len(o.Cluster.Voters) == 0 {
-		for _, name := range []string{"default.replication.factor", "offsets.topic.replication.factor", "transaction.state.log.replication.factor"} {
-			if given := p.given[name]; given.text != "" && given.text != "1" {
-				p.notice(given.Source, "%s is %s, but this broker runs alone and cannot create a topic with that many replicas", name, given.text)
-			}
+var flagName = regexp.MustCompile(`--[a-z][a-z-]*[a-z]`)
+
+// respell names each flag in a message as it was given, or else as it would be in the file if there is one.
+func (p *Plan) respell(message string) string {
+	return flagName.ReplaceAllStringFunc(message, func(flag string) string {
+		key := ownPrefix + strings.ReplaceAll(flag[len("--"):], "-", ".")
+		if given, isGiven := p.given[key]; isGiven {
+			return given.spell(key)
 		}
-		return
-	}
-	if !OnLoopback(o.KafkaListen) && p.given[nativeListenKey].Kind == Default && p.given[nativeAdvertiseKey].Kind == Default &&
-		!OnLoopback(cmp.Or(o.Cluster.Voters[s.NodeID], o.Cluster.Listen)) {
-		at := p.given[kafkaListenKey].Source
-		p.notice(at, "the native port is on loopback, so native clients cannot follow partitions to other machines; set %s=:9192 to open it", at.spell(nativeListenKey))
-	}
+		if p.File != "" && slices.Contains(p.ownKeys, key) {
+			return key
+		}
+		return flag
+	})
 }

@@ -98,41 +98,47 @@ func TestFlagsOverrideVariablesWhichOverrideTheFile(t *testing.T) {
 			t.Errorf("%q: retention.ms is %s, want %v", c.line, got, c.retention)
 		}
 	}
+	for line, want := range map[string]string{"": ":1", "PENSTOCK_LISTENERS=PLAINTEXT://:3": ":3", "PENSTOCK_LISTENERS=PLAINTEXT://:3 --kafka-listen :4": ":4"} {
+		if p := mustLoad(t, "penstock.kafka.listen=:1\nlisteners=PLAINTEXT://:2", line); p.Ports[0].Address != want || !strings.HasPrefix(p.value("listeners"), "PLAINTEXT://"+want) {
+			t.Errorf("%q: the Kafka port is %s, and listeners is %s", line, p.Ports[0], p.value("listeners"))
+		}
+	}
 	if p := mustLoad(t, "penstock.data.dir=/own\nlog.dirs=/kafkas,/two", ""); p.Options.DataDir != "/own" {
 		t.Errorf("beside log.dirs, the data directory is %s", p.Options.DataDir)
 	}
 }
 
 func TestVariablesOfOthersAreLeftAlone(t *testing.T) {
-	p := mustLoad(t, "", "HOME=/ PENSTOCK_BROKER=a:1 PENSTOCK_PROTOCOL=kafka PENSTOCK_TEST_KAFKA=a:1 PENSTOCK_INTEROP_BROKER=kafka PENSTOCK_CONFIG= "+
+	p := mustLoad(t, "", "HOME=/ PENSTOCK_BROKER=a:1 PENSTOCK_PROTOCOL=kafka PENSTOCK_TEST_KAFKA=a:1 PENSTOCK_INTEROP_BROKER=kafka PENSTOCK_CONFIG= PENSTOCK_TLS_CA=ca PENSTOCK_PASSWORD=a "+
 		"PENSTOCK_PORT=tcp://10.0.0.1:9092 PENSTOCK_SERVICE_HOST=10.0.0.1 PENSTOCK_SERVICE_PORT=9092 PENSTOCK_SERVICE_PORT_KAFKA=9092 "+
 		"PENSTOCK_PORT_9092_TCP=tcp://10.0.0.1:9092 PENSTOCK_PORT_9092_TCP_ADDR=10.0.0.1 PENSTOCK_0_SERVICE_HOST=10.0.0.2 "+
 		"PENSTOCK_SSL_PORT=tcp://10.0.0.3:9093 PENSTOCK_SSL_PORT_9093_TCP_PROTO=tcp PENSTOCK_NAME=/web/penstock PENSTOCK_HOME=/opt PENSTOCK_VERSION=1")
 	wantNotices(t, p, "PENSTOCK_HOME: this variable names no setting", "PENSTOCK_VERSION")
-	if len(p.Options.Settings) > 0 || p.Options.KafkaListen != "127.0.0.1:9092" {
+	if len(p.Options.Settings) > 0 || p.Ports[0].Address != "127.0.0.1:9092" {
 		t.Errorf("they gave %+v", p.Options)
 	}
 }
 
 func TestKafkasOwnFileRunsOneBroker(t *testing.T) {
 	p := mustLoad(t, sample(t, "kraft-single"), "")
-	o, told := p.Options, p.Settings.AdvertisedListener
-	if o.KafkaListen != ":9092" || o.DataDir != "/tmp/kraft-combined-logs" || o.Cluster.Voters != nil || o.Cluster.Listen != "" || told.Host != "localhost" || told.Port != 9092 {
+	o, told := p.Options, p.Ports[0].Advertised
+	if p.Ports[0].Address != ":9092" || o.DataDir != "/tmp/kraft-combined-logs" || o.Cluster.Voters != nil || o.Cluster.Listen != "" || told.Host != "localhost" || told.Port != 9092 {
 		t.Errorf("got %+v, advertising %v", o, told)
 	}
-	if wantNotices(t, p); !slices.Contains(p.Settings.Ignored, "num.io.threads") || slices.Contains(p.Settings.Ignored, "listeners") {
+	if wantNotices(t, p, "are ignored: num.io.threads, num.network", "no authentication beyond loopback"); !slices.Contains(p.Settings.Ignored, "num.io.threads") || slices.Contains(p.Settings.Ignored, "listeners") {
 		t.Errorf("ignored: %v", p.Settings.Ignored)
 	}
-	wantNotices(t, mustLoad(t, sample(t, "kraft-single"), "--kafka-listen :19092"), "clients are still sent to localhost:9092")
+	wantNotices(t, mustLoad(t, sample(t, "kraft-single"), "--kafka-listen 127.0.0.1:19092"), "are ignored", "clients are still sent to localhost:9092")
 }
 
 func TestAZooKeeperFileRunsAloneOnlyIfItsBrokerDid(t *testing.T) {
 	file := sample(t, "zookeeper")
 	p := mustLoad(t, file, "")
-	if o := p.Options; o.KafkaListen != ":9092" || o.DataDir != "/srv/kafka" || p.Settings.NodeID != 0 || p.Settings.NumPartitions != 4 {
+	if o := p.Options; p.Ports[0].Address != ":9092" || o.DataDir != "/srv/kafka" || p.Settings.NodeID != 0 || p.Settings.NumPartitions != 4 {
 		t.Errorf("got %+v", o)
 	}
-	wantNotices(t, p, "every interface", "runs alone", "zookeeper.connect, zookeeper.connection.timeout.ms, inter.broker.protocol.version, log.message.format.version")
+	wantNotices(t, p, "every interface", "runs alone",
+		"inter.broker.protocol.version, log.message.format.version, num.io.threads, num.network.threads, zookeeper.connect,", "no authentication")
 
 	for _, sign := range []string{"default.replication.factor=3\n", "zookeeper.connect=a:2181,b:2181,c:2181/kafka\n"} {
 		wantFault(t, load(t, file+sign, ""), "one broker of several", "penstock.peers=")
@@ -144,14 +150,14 @@ func TestAZooKeeperFileRunsAloneOnlyIfItsBrokerDid(t *testing.T) {
 
 func TestControllersBecomePeers(t *testing.T) {
 	file := sample(t, "kraft-three")
-	wantFault(t, load(t, file, ""), ":7: the cluster port, :9093, is not on loopback", "penstock.cluster.insecure=true")
+	wantFault(t, load(t, file, ""), "the cluster port, :9093, is not on loopback", "penstock.cluster.insecure")
 
 	p := mustLoad(t, file, "PENSTOCK_CLUSTER_INSECURE=true")
 	want := map[int32]string{1: "kafka1.example.com:9093", 2: "kafka2.example.com:9093", 3: "kafka3.example.com:9093"}
-	if c := p.Options.Cluster; !maps.Equal(c.Voters, want) || c.Listen != ":9093" || p.Settings.NodeID != 2 || p.Settings.AdvertisedListener.Host != "kafka2.example.com" {
+	if c := p.Options.Cluster; !maps.Equal(c.Voters, want) || c.Listen != ":9093" || p.Settings.NodeID != 2 || p.Ports[0].Advertised.Host != "kafka2.example.com" {
 		t.Errorf("got %+v", p.Options)
 	}
-	if wantNotices(t, p, "the native port is on loopback"); p.Settings.Groups.InitialRebalanceDelay != 3*time.Second {
+	if wantNotices(t, p, "BROKER://:9092 (kafka) or :9093 (cluster)", "the native port is on loopback"); p.Settings.Groups.InitialRebalanceDelay != 3*time.Second {
 		t.Error("the defaults are not a cluster's")
 	}
 
@@ -168,7 +174,7 @@ func TestControllersBecomePeers(t *testing.T) {
 	}
 	sole := mustLoad(t, "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@kafka:9093\n"+
 		"controller.listener.names=controller\nlisteners=plaintext://[::1]:9092, CONTROLLER://kafka:9093", "")
-	if wantNotices(t, sole, "the only voter"); sole.Options.Cluster.Voters != nil || sole.Options.KafkaListen != "[::1]:9092" {
+	if wantNotices(t, sole, "the only voter"); sole.Options.Cluster.Voters != nil || sole.Ports[0].Address != "[::1]:9092" {
 		t.Errorf("a sole voter has %+v", sole.Options)
 	}
 }
@@ -194,12 +200,12 @@ func TestFaultsNameTheirPlaceAndTheWayOut(t *testing.T) {
 		{"log.dirs=/a,/b", "", "has 2 directories"},
 		{"port=9093", "", "set listeners in its place"},
 		{"penstock.reactors=many", "", "penstock.reactors: must be a whole number"},
-		{"penstock.admin.listen=9292", "", `:1: penstock.admin.listen "9292" is not HOST:PORT`},
+		{"penstock.admin.listen=9292", "", `penstock.admin.listen "9292" is not HOST:PORT`},
 		{"penstock.cluster.insecure=true", "", "needs penstock.peers"},
 		{"listeners=localhost:9092", "", "is not NAME://HOST:PORT"},
-		{"listeners=INSIDE://:9092", "", "add INSIDE:PLAINTEXT to listener.security.protocol.map"},
-		{two + "listeners=A://:1,B://:2", "", "has A and B for clients"},
-		{two + "listeners=A://:1\nadvertised.listeners=B://h:2", "", "names B, but the listener for clients is A"},
+		{"listeners=INSIDE://:9092", "", "add INSIDE:PROTOCOL to listener.security.protocol.map"},
+		{two + "listeners=A://:1,B://:2", "PENSTOCK_KAFKA_LISTEN=:3", "PENSTOCK_KAFKA_LISTEN :3 could be any"},
+		{two + "listeners=A://:1\nadvertised.listeners=B://h:2", "", "names B, and no listener has that name"},
 		{"advertised.listeners=PLAINTEXT://0.0.0.0:9092", "", "that clients can reach"},
 		{kraft + "listeners=CONTROLLER://:9093", "", "none for clients"},
 		{kraft + "process.roles=controller", "", "every Penstock node is a broker"},
@@ -221,44 +227,13 @@ func TestFaultsNameTheirPlaceAndTheWayOut(t *testing.T) {
 	}
 }
 
-func TestSecurityThatCannotBeHonouredStopsTheStartAndNoSecretIsRepeated(t *testing.T) {
-	for _, c := range []struct{ file, line string }{
-		{"listeners=SSL://:9093", ""},
-		{"listeners=SASL_PLAINTEXT://:9093", "--kafka-listen 127.0.0.1:9092"},
-		{"listeners=OUT://:9093\nlistener.security.protocol.map=OUT:SASL_SSL", ""},
-		{"listener.security.protocol.map=PLAINTEXT:SSL", ""},
-		{"advertised.listeners=SSL://a:9093", ""},
-		{"controller.listener.names=SSL\nlisteners=PLAINTEXT://:1,SSL://:2", ""},
-		{"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", ""},
-		{"ssl.keystore.password=hunter2", ""},
-		{"ssl.keystore.password=\nhunter2", ""},
-		{"sasl.jaas.config=Module required \\ \n password=\"hunter2\";", ""},
-		{"sssl.key.password=hunter2", ""},
-		{"num.partitions=3\\\nssl.key.password=hunter2", ""},
-		{"", "PENSTOCK_SSL_KEY_PASSWORD=hunter2"},
-		{"", "PENSTOCK_TLS_KEY=hunter2"},
-		{"", "PENSTOCK_SUPER_USER=hunter2"},
-		{"", "PENSTOCK_CLUSTER_KEY=hunter2 --node-id 1 --peers 1@127.0.0.1:1"},
-		{"", "--set sasl.jaas.config=hunter2"},
-	} {
-		p := load(t, c.file, c.line)
-		if said := fmt.Sprint(p.Faults, p.Notices, p.Values); p.Err() == nil || strings.Contains(said, "hunter2") {
-			t.Errorf("%q with %q gave %s", c.file, c.line, said)
-		}
-	}
-	p := mustLoad(t, "zookeeper.ssl.keystore.password=hunter2", "")
-	if last := p.Values[len(p.Values)-1]; !last.Ignored || last.Text != nil || strings.Contains(fmt.Sprint(p.Notices, p.Options), "hunter2") {
-		t.Errorf("an ignored password gave %+v and %v", last, p.Notices)
-	}
-}
-
 func TestWhatStartsButDisappointsGetsANotice(t *testing.T) {
 	for file, want := range map[string]string{
-		"num.partitions=1\nnum.partitions=2":                                             "the later line wins",
-		"advertised.listeners=PLAINTEXT://example.com:9092":                              "the Kafka port is on loopback",
-		"default.replication.factor=3":                                                   "runs alone",
-		"log.dirs=/data\nmetadata.log.dir=/elsewhere":                                    "metadata.log.dir is not used",
-		"confluent.support.metrics.enable=false\nport=9092\nlisteners=PLAINTEXT://:9092": "confluent.support.metrics.enable, port",
+		"num.partitions=1\nnum.partitions=2":                                                  "the later line wins",
+		"advertised.listeners=PLAINTEXT://example.com:9092":                                   "the Kafka port is on loopback",
+		"default.replication.factor=3":                                                        "runs alone",
+		"log.dirs=/data\nmetadata.log.dir=/elsewhere":                                         "metadata.log.dir is not used",
+		"confluent.support.metrics.enable=false\nport=9092\nlisteners=PLAINTEXT://[::1]:9092": "confluent.support.metrics.enable, port",
 	} {
 		wantNotices(t, mustLoad(t, file, ""), want)
 	}

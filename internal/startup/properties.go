@@ -28,7 +28,7 @@ type property struct {
 	err        error
 }
 
-// readText returns a file that is in UTF-8, or in UTF-16 with a byte-order mark.
+// readText returns a file that is in UTF-8, or in UTF-16 with a byte-order mark. An error reads on from the file's name.
 func readText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -40,9 +40,9 @@ func readText(path string) (string, error) {
 	case err != nil:
 		return "", unreadable(err)
 	case len(text) > maxFileBytes:
-		return "", errors.New("the configuration file is larger than 1 MiB")
+		return "", errors.New("is larger than 1 MiB")
 	case strings.Contains(string(text), "\x00"):
-		return "", errors.New("the configuration file has NUL bytes, as UTF-16 without a byte-order mark does; save it as UTF-8")
+		return "", errors.New("has NUL bytes, as UTF-16 without a byte-order mark does; save it as UTF-8")
 	}
 	return string(text), nil
 }
@@ -51,7 +51,7 @@ func unreadable(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return fmt.Errorf("the configuration file cannot be read: %w", err)
+	return fmt.Errorf("cannot be read: %w", err)
 }
 
 func parseProperties(text string) (all []property) {

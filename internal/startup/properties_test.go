@@ -69,12 +69,15 @@ func TestAFileThatCannotBeReadIsNamed(t *testing.T) {
 }
 
 func FuzzFile(f *testing.F) {
-	for _, name := range []string{"kraft-single", "kraft-three", "zookeeper"} {
+	for _, name := range []string{"kraft-single", "kraft-three", "kraft-secured", "zookeeper"} {
 		f.Add(sample(f, name))
 	}
 	f.Add("a\\\n\\u12=\\")
 	f.Fuzz(func(t *testing.T, text string) {
-		p := load(t, text+"\n\nssl.key.password=hunter2\n", "")
+		if strings.Contains(text, providerPackage) {
+			t.Skip("it could name any file of this machine")
+		}
+		p := load(t, text+"\n\nssl.key.password=hunter2\ndelegation.token.secret.key=hunter2\n", "")
 		if p.Err() == nil {
 			t.Fatal("a security setting did not stop the start")
 		}

@@ -2,14 +2,13 @@ package startup
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/penstock-broker/penstock/internal/config"
 	"github.com/penstock-broker/penstock/internal/server"
 )
 
@@ -17,7 +16,7 @@ const peersForm = "1@HOST:PORT,2@HOST:PORT,3@HOST:PORT"
 
 // hasRole takes a node that names no roles to have both.
 func (p *Plan) hasRole(role string) bool {
-	roles := items(p.given["process.roles"].text)
+	roles := config.Items(p.given["process.roles"].text)
 	return len(roles) == 0 || slices.Contains(roles, role)
 }
 
@@ -30,9 +29,9 @@ func (p *Plan) nodeID() (id int32, isGiven bool) {
 }
 
 // mapQuorum turns Kafka's controllers into peers, and its controller listener into the cluster port.
-func (p *Plan) mapQuorum(bound, advertised listenerSet) {
+func (p *Plan) mapQuorum() {
 	roles := p.given["process.roles"]
-	if slices.ContainsFunc(items(roles.text), func(role string) bool { return role != "broker" && role != "controller" }) {
+	if slices.ContainsFunc(config.Items(roles.text), func(role string) bool { return role != "broker" && role != "controller" }) {
 		p.fault(roles.Source, "invalid value %.100q for process.roles: must be broker,controller or broker", roles.text)
 		return
 	}
@@ -47,7 +46,7 @@ func (p *Plan) mapQuorum(bound, advertised listenerSet) {
 	case p.overridden(peersKey, cmp.Or(voters.Source, bootstrap.Source)):
 	case voters.text != "":
 		p.mapVoters(voters)
-	case bootstrap.text != "" && (len(items(bootstrap.text)) > 1 || !isOwn(bootstrap.text, bound, advertised)):
+	case bootstrap.text != "" && (len(config.Items(bootstrap.text)) > 1 || !p.isOwn(bootstrap.text)):
 		p.fault(bootstrap.Source, "controller.quorum.bootstrap.servers names other nodes but not their ids; set %s=%s in its place",
 			bootstrap.spell("controller.quorum.voters"), peersForm)
 	case !p.hasRole("controller"):
@@ -56,13 +55,13 @@ func (p *Plan) mapQuorum(bound, advertised listenerSet) {
 		p.refuseZooKeeperCluster()
 	}
 	if p.given[peersKey].text != "" {
-		p.mapClusterPort(bound, advertised)
+		p.mapClusterPort()
 	}
 }
 
 func (p *Plan) mapVoters(given assignment) {
 	const key = "controller.quorum.voters"
-	list := strings.Join(items(given.text), ",")
+	list := strings.Join(config.Items(given.text), ",")
 	voters, err := server.ParsePeers(list)
 	if err != nil {
 		p.fault(given.Source, "%s", strings.Replace(err.Error(), "--peers", key, 1))
@@ -84,11 +83,11 @@ func (p *Plan) mapVoters(given assignment) {
 }
 
 // isOwn reports whether an address is that of this node's controller listener.
-func isOwn(address string, bound, advertised listenerSet) bool {
-	host, port, _ := splitAddress(address)
+func (p *Plan) isOwn(text string) bool {
+	address, _ := config.ParseAddress(text)
 	machine, _ := os.Hostname() // an empty one matches nothing
-	return slices.ContainsFunc(slices.Concat(bound.controllers, advertised.controllers), func(l listener) bool {
-		return l.port == port && host != "" && (OnLoopback(address) || strings.EqualFold(host, l.host) || strings.EqualFold(host, machine))
+	return slices.ContainsFunc(slices.Concat(p.controllers("listeners"), p.controllers("advertised.listeners")), func(e config.Endpoint) bool {
+		return e.Port == address.Port && address.Host != "" && (address.OnLoopback() || strings.EqualFold(address.Host, e.Host) || strings.EqualFold(address.Host, machine))
 	})
 }
 
@@ -98,7 +97,7 @@ func (p *Plan) refuseZooKeeperCluster() {
 	if connect.text == "" {
 		return
 	}
-	clustered := len(items(connect.text)) > 1
+	clustered := len(config.Items(connect.text)) > 1
 	for _, name := range []string{"default.replication.factor", "offsets.topic.replication.factor", "transaction.state.log.replication.factor", "min.insync.replicas"} {
 		replicas, _ := strconv.Atoi(p.given[name].text) // its own check speaks of a bad one
 		clustered = clustered || replicas > 1
@@ -111,24 +110,26 @@ func (p *Plan) refuseZooKeeperCluster() {
 	}
 }
 
-func (p *Plan) mapClusterPort(bound, advertised listenerSet) {
+func (p *Plan) mapClusterPort() {
 	voters, _ := server.ParsePeers(p.given[peersKey].text) // readPeers speaks of bad ones
 	id, _ := p.nodeID()
-	if len(bound.controllers) > 0 {
-		address := bound.controllers[0].address()
+	own, votes := voters[id]
+	if bound := p.controllers("listeners"); len(bound) > 0 {
+		address := bound[0].Address.String()
 		// Nobody is sent to any other interface, and there the port would need TLS.
-		if own, votes := voters[id]; votes && bound.controllers[0].host == "" && strings.HasSuffix(own, address) &&
+		if votes && bound[0].Host == "" && strings.HasSuffix(own, address) &&
 			!slices.ContainsFunc(slices.Collect(maps.Values(voters)), func(a string) bool { return !OnLoopback(a) }) {
 			address = own
 		}
-		p.derive(clusterListenKey, address, bound.Source)
+		p.derive(clusterListenKey, address, p.given["listeners"].via("listeners"))
 	}
-	if _, votes := voters[id]; !votes && len(advertised.controllers) > 0 && advertised.controllers[0].host != "" {
-		p.derive(clusterAdvertiseKey, advertised.controllers[0].address(), advertised.Source)
+	const key = "advertised.listeners"
+	if told := p.controllers(key); !votes && len(told) > 0 && told[0].Host != "" {
+		p.derive(clusterAdvertiseKey, told[0].Address.String(), p.given[key].via(key))
 	}
 }
 
-// readPeers fills in the voters, and finds what would stop the cluster port from opening.
+// readPeers fills in the voters.
 func (p *Plan) readPeers(list string) {
 	c, at := &p.Options.Cluster, p.given[peersKey].Source
 	if list == "" {
@@ -144,24 +145,11 @@ func (p *Plan) readPeers(list string) {
 		p.fault(at, "%s", strings.Replace(err.Error(), "--peers", at.spell(peersKey), 1))
 		return
 	}
-	for _, key := range []string{"penstock.cluster.cert", "penstock.cluster.key", "penstock.cluster.ca"} {
-		// The value is not repeated: it may be the key itself, given by mistake.
-		if given := p.given[key]; given.text != "" {
-			if _, err := os.Stat(given.text); err != nil && !errors.Is(err, fs.ErrPermission) {
-				p.fault(given.Source, "%s must be the path of a PEM file, and no file has the path given", given.spell(key))
-			}
-		}
-	}
-	id, hasID := p.nodeID()
-	listen, listenAt := cmp.Or(c.Listen, c.Voters[id]), cmp.Or(p.given[clusterListenKey].Source, at)
-	switch own := listenAt.spell; {
+	switch id, hasID := p.nodeID(); {
 	case !hasID:
 		p.fault(at, "a broker with peers needs its own id; set %s or --node-id", at.spell("node.id"))
-	case listen == "":
+	case cmp.Or(c.Listen, c.Voters[id]) == "":
 		p.fault(at, "node %d is not a voter, so it needs %s=HOST:PORT for the other brokers to reach it; the voters must be Penstock brokers too",
-			id, own(clusterListenKey))
-	case !OnLoopback(listen) && !c.Insecure && c.CertFile+c.KeyFile+c.CAFile == "":
-		p.fault(listenAt, "the cluster port, %s, is not on loopback, and whoever reaches it can read and change all data; give %s, %s and %s, or waive that with %s=true",
-			listen, own("penstock.cluster.cert"), own("penstock.cluster.key"), own("penstock.cluster.ca"), own("penstock.cluster.insecure"))
+			id, at.spell(clusterListenKey))
 	}
 }

@@ -38,7 +38,7 @@ func (s Source) spell(name string) string {
 	bare, own := strings.CutPrefix(name, ownPrefix)
 	switch {
 	case s.Kind == Variable:
-		return variablePrefix + strings.ToUpper(strings.ReplaceAll(bare, ".", "_"))
+		return variablePrefix + strings.ToUpper(strings.NewReplacer(".", "_", "-", "___").Replace(bare))
 	case s.Kind != File && own:
 		return "--" + strings.ReplaceAll(bare, ".", "-")
 	default:

@@ -7,19 +7,27 @@ import (
 // Value is what one setting comes to.
 type Value struct {
 	Name string
-	// Text is nil if the setting is unset or ignored. A value that is not understood may be a secret, so it is never kept.
+	// Text is nil if the setting is unset, ignored or hidden. A value that is not understood may be a secret, so it is never kept.
 	Text    *string
 	Ignored bool
+	// Hidden is set for a secret that has a value.
+	Hidden bool
 	Source
 }
 
 // listValues lists the flags, then the settings that act, then those that were given and do not.
 func (p *Plan) listValues(options []option) {
 	for _, o := range options {
-		p.Values = append(p.Values, Value{Name: o.key, Text: new(o.text()), Source: p.given[o.key].Source})
+		p.Values = append(p.Values, p.valueOf(o.key, new(o.text())))
 	}
 	for _, entry := range p.Settings.Describe(nil) {
-		value := Value{Name: entry.Name, Text: entry.Value, Source: p.given[entry.Name].Source}
+		value := p.valueOf(entry.Name, entry.Value)
+		value.Hidden = value.Hidden || entry.Sensitive && value.Kind != Default
+		if moved := p.given[kafkaListenKey]; entry.Name == "listeners" && moved.text != "" {
+			value.Source = moved.Source
+		} else if entry.Name == "listeners" && entry.Value == nil {
+			value.Text = new(p.Ports[0].String())
+		}
 		if other, isID := map[string]string{"node.id": "broker.id", "broker.id": "node.id"}[entry.Name]; isID && value.Kind == Default {
 			if _, hasID := p.nodeID(); hasID {
 				value.Source = p.given[other].via(other)
@@ -34,4 +42,13 @@ func (p *Plan) listValues(options []option) {
 			p.Values = append(p.Values, Value{Name: name, Ignored: true, Source: given.Source})
 		}
 	}
+}
+
+// valueOf hides what a provider gave, since that is how secrets are kept out of the file.
+func (p *Plan) valueOf(name string, text *string) Value {
+	given := p.given[name]
+	if given.referred {
+		return Value{Name: name, Hidden: true, Source: given.Source}
+	}
+	return Value{Name: name, Text: text, Source: given.Source}
 }
