@@ -168,7 +168,7 @@ func (s *Server) listenForPeers(o Options, l *Layout, g *guards) (_ *peer.Node, 
 	}
 	s.ClusterAddr = peers.Addr()
 	s.onStop(peers.Close)
-	s.keepFresh(peers.Certificates())
+	s.keepFresh(string(ClusterPort), peers.Certificates())
 	port.bind(s.ClusterAddr)
 	return peers, port.Advertised.String(), nil
 }

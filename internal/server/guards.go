@@ -120,9 +120,9 @@ func verified(leaf *x509.Certificate) *tls.ConnectionState {
 	return &tls.ConnectionState{VerifiedChains: [][]*x509.Certificate{{leaf}}}
 }
 
-func (s *Server) keepFresh(source *certs.Source) {
+func (s *Server) keepFresh(port string, source *certs.Source) {
 	if source != nil {
-		s.certificates = append(s.certificates, source)
+		s.certificates[port] = source
 	}
 }
 

@@ -87,7 +87,7 @@ type Server struct {
 	IO          netloop.IO // what the reactors run on
 
 	core         atomic.Pointer[broker.Broker] // the admin port is open before it
-	certificates []*certs.Source
+	certificates map[string]*certs.Source      // by listener, or by kind for the admin and cluster ports
 	// stops undo the steps of the start, and run in reverse.
 	stops []func() error
 }
@@ -95,7 +95,7 @@ type Server struct {
 // Start returns once the broker serves clients, which in a cluster waits for a quorum until ctx ends.
 // An error is one line for the operator.
 func Start(ctx context.Context, o Options) (*Server, error) {
-	s := &Server{}
+	s := &Server{certificates: map[string]*certs.Source{}}
 	if err := s.start(ctx, o); err != nil {
 		_ = s.Stop() // the first failure is the one to report
 		return nil, err
@@ -113,7 +113,7 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		return err
 	}
 	for _, g := range append(slices.Collect(maps.Values(guards.byListener)), guards.admin) {
-		s.keepFresh(g.certificates)
+		s.keepFresh(g.entrance.Listener, g.certificates)
 	}
 	hosts, err := lookUpHosts(ctx, &layout.Settings.Connections)
 	if err != nil {
