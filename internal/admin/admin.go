@@ -54,6 +54,7 @@ type Options struct {
 type Caller struct {
 	User, Password string
 	Certificate    *x509.Certificate
+	RemoteAddr     string
 }
 
 // Start is Listen without TLS.

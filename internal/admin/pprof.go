@@ -41,7 +41,7 @@ func admit(w http.ResponseWriter, r *http.Request, authenticate func(context.Con
 		answer(w, http.StatusForbidden, "beyond loopback pprof needs authentication, which this port takes only over TLS")
 		return false
 	}
-	var caller Caller
+	caller := Caller{RemoteAddr: r.RemoteAddr}
 	var offered bool
 	if caller.User, caller.Password, offered = r.BasicAuth(); !offered && len(r.TLS.VerifiedChains) > 0 {
 		caller.Certificate, offered = r.TLS.VerifiedChains[0][0], true

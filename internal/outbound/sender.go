@@ -3,6 +3,7 @@ package outbound
 
 import (
 	"github.com/penstock-broker/penstock/internal/metrics"
+	"github.com/penstock-broker/penstock/netloop"
 	"github.com/penstock-broker/penstock/segment"
 	"github.com/penstock-broker/penstock/zerocopy"
 )
@@ -25,9 +26,18 @@ type Sender struct {
 // NewSender returns a sender that counts its bytes in counters.
 func NewSender(counters *metrics.Counters) *Sender { return &Sender{counters: counters} }
 
-// Add queues records and takes over the reference to their file. It
-// reports whether they will go by sendfile.
+// Add is Send for a connection without TLS.
 func (s *Sender) Add(queue *zerocopy.Queue, records segment.Range) (sendsFile bool) {
+	return s.add(queue, records, false)
+}
+
+// Send queues records and takes over the reference to their file. It
+// reports whether they will go by sendfile.
+func (s *Sender) Send(conn *netloop.Conn, records segment.Range) (sendsFile bool) {
+	return s.add(conn.Output(), records, conn.TLS() != nil)
+}
+
+func (s *Sender) add(queue *zerocopy.Queue, records segment.Range, encrypted bool) (sendsFile bool) {
 	sizeBytes := records.SizeBytes
 	// If the copy fails, sendfile meets the same fault and reports it.
 	if sizeBytes <= maxCopyBytes && queue.MemoryBytes() < maxQueuedCopyBytes && records.CopyTo(s.scratch[:sizeBytes]) == nil {
@@ -37,6 +47,10 @@ func (s *Sender) Add(queue *zerocopy.Queue, records segment.Range) (sendsFile bo
 		return false
 	}
 	queue.AddFile(records.File, records.PositionBytes, sizeBytes)
+	if encrypted { // the reactor reads the range when its turn comes
+		s.counters.CopiedBytes.Add(uint64(sizeBytes))
+		return false
+	}
 	s.counters.SendfileBytes.Add(uint64(sizeBytes))
 	return true
 }

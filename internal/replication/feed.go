@@ -142,7 +142,7 @@ func (r *feeder) deliver(f *feed, fetched *partition.Fetched, err error) {
 		kind: recordsAnswer, ticket: f.fetch.ticket, key: f.fetch.key,
 		recordsBytes: int32(records.SizeBytes), startOffset: fetched.StartOffset, offset: fetched.HighWatermark,
 	})
-	r.answered(f.marked, records.SizeBytes, records.File != nil && r.senders[r.conn.Reactor()].Add(r.conn.Output(), records))
+	r.answered(f.marked, records.SizeBytes, records.File != nil && r.senders[r.conn.Reactor()].Send(r.conn, records))
 	f.marked = probe.Request{}
 }
 

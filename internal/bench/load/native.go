@@ -45,6 +45,9 @@ func openFrame(frame []byte) (native.Header, []byte, error) {
 	return header, nil, cmp.Or(refusal(failure.Code, failure.Message), error(kerr.UnknownServerError))
 }
 
+// isDelay reports whether a frame only says that a quota holds the connection up, which the figures show anyway.
+func isDelay(frame []byte) bool { return native.DecodeHeader(frame).Opcode == native.OpDelay }
+
 // exchange sends requests of one kind together, and decodes each answer into the same place.
 func (d *nativeDialect) exchange(conn net.Conn, frames []byte, op native.Opcode, answer native.Message, requests ...native.Message) (err error) {
 	for _, request := range requests {
@@ -63,6 +66,9 @@ func (d *nativeDialect) exchange(conn net.Conn, frames []byte, op native.Opcode,
 	}
 	for range requests {
 		frame, err := readFrame(conn, d, native.HeaderBytes)
+		for err == nil && isDelay(frame) {
+			frame, err = readFrame(conn, d, native.HeaderBytes)
+		}
 		if err == nil {
 			_, frame, err = openFrame(frame)
 		}
@@ -78,6 +84,9 @@ func (d *nativeDialect) greet(ctx context.Context, addr string, then func(net.Co
 		var welcome native.Welcome
 		hello := &native.Hello{MinVersion: native.Version, MaxVersion: native.Version, ClientID: clientID}
 		if err := d.exchange(conn, []byte(native.Magic), native.OpHello, &welcome, hello); err != nil {
+			return err
+		}
+		if err := d.logIn(ctx, conn, &welcome); err != nil {
 			return err
 		}
 		return then(conn, &welcome)

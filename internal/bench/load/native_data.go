@@ -37,6 +37,9 @@ func (p *nativeProducer) frames(first int64, count int) []byte {
 }
 
 func (*nativeProducer) acks(into []ack, frame []byte) ([]ack, error) {
+	if isDelay(frame) {
+		return into, nil
+	}
 	header, payload, err := openFrame(frame)
 	if err != nil {
 		return nil, fmt.Errorf("produce: %w", err)
@@ -83,6 +86,9 @@ func (n *nativeReader) request() []byte {
 }
 
 func (n *nativeReader) answer(frame []byte, take func(int, batch.Batch) error) error {
+	if isDelay(frame) {
+		return nil
+	}
 	header, payload, err := openFrame(frame)
 	if err == nil {
 		err = n.records.Decode(payload)

@@ -6,12 +6,14 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/tlswire"
 )
 
@@ -84,5 +86,22 @@ func (d *kafkaDialect) logIn(ctx context.Context, conn net.Conn) error {
 		var answer kmsg.SASLAuthenticateResponse
 		err := d.exchange(conn, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: token}, &answer)
 		return answer.SASLAuthBytes, cmp.Or(err, refusal(answer.ErrorCode, textOf(answer.ErrorMessage)))
+	})
+}
+
+func (d *nativeDialect) logIn(ctx context.Context, conn net.Conn, welcome *native.Welcome) error {
+	login := d.at.SASL
+	switch {
+	case login.Mechanism == "" && len(welcome.Mechanisms) > 0:
+		return fmt.Errorf("the port needs a user and password, by one of %v", welcome.Mechanisms)
+	case login.Mechanism == "":
+		return nil
+	case !slices.Contains(welcome.Mechanisms, login.Mechanism):
+		return fmt.Errorf("log in with %s: the port offers %v", login.Mechanism, welcome.Mechanisms)
+	}
+	return login.logIn(ctx, func(token []byte) ([]byte, error) {
+		var answer native.Authenticated
+		err := d.exchange(conn, nil, native.OpAuthenticate, &answer, &native.Authenticate{Mechanism: login.Mechanism, Token: token})
+		return answer.Token, err
 	})
 }
