@@ -57,11 +57,6 @@ type Caller struct {
 	RemoteAddr     string
 }
 
-// Start is Listen without TLS.
-func Start(address string, logger *slog.Logger) (*Server, error) {
-	return Listen(Options{Address: address, Logger: logger})
-}
-
 // Listen binds the port and serves in the background.
 func Listen(o Options) (*Server, error) { return start(o, requestTimeout) }
 

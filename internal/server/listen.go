@@ -66,7 +66,7 @@ func (s *Server) listenForAdmin(address string, g guard, logger *slog.Logger) (*
 		if core == nil {
 			return errcode.New(errcode.SaslAuthenticationFailed, "the users are not known until the broker has started")
 		}
-		return core.AdmitOperator(ctx, auth.Claim{User: caller.User, Password: caller.Password, TLS: verified(caller.Certificate), Entrance: g.entrance})
+		return core.AdmitOperator(ctx, auth.Claim{User: caller.User, Password: caller.Password, TLS: verified(caller.Certificate), Entrance: g.entrance, RemoteAddr: caller.RemoteAddr})
 	}
 	server, err := admin.Listen(options)
 	if err != nil {
