@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"iter"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -34,6 +35,10 @@ type Sources struct {
 	Image        func() *cluster.Image
 	IsController func() bool
 	Replication  func() Replication
+
+	Access func() Access
+	// Certificates gives the expiry of each port that has TLS, by its name.
+	Certificates func() map[string]time.Time
 }
 
 // NewRegistry returns every metric that the broker serves.
@@ -62,4 +67,5 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.collectStorage(out)
 	c.collectCluster(out)
 	c.collectCoordinators(out)
+	c.collectAccess(out)
 }
