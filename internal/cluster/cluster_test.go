@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var self = Broker{ID: 1, Host: "localhost", Port: 9092}
+var self = Broker{ID: 1, Endpoints: []Endpoint{{Host: "localhost", Port: 9092}}}
 
 // settingsOf parses pairs of the form name=value.
 func settingsOf(t testing.TB, pairs ...string) *config.Broker {
@@ -103,7 +103,7 @@ func TestTopicsSurviveRestartsAndEachStartRaisesTheLeaderEpoch(t *testing.T) {
 	id := c.Image().Topic("kept").ID
 
 	for start := range int32(3) {
-		o.Self.Port++
+		o.Self.Endpoints = []Endpoint{{Host: "localhost", Port: 9093 + start}}
 		c = reopen(t, c, o)
 		im := c.Image()
 		want := o.Self

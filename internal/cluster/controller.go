@@ -86,7 +86,11 @@ func (c *Controller) checkRegistration(im *Image, r Registration, now time.Time)
 func sameState(a, b Broker) bool { return a.ID == b.ID && stateOf(a) == stateOf(b) }
 
 func duplicateOf(b *Broker) error {
-	return errcode.New(errcode.DuplicateBrokerRegistration, "a running broker at %s:%d already has the id %d", b.Host, b.Port, b.ID)
+	address := b.ClusterAddr
+	if len(b.Endpoints) > 0 {
+		address = b.Endpoints[0].Address()
+	}
+	return errcode.New(errcode.DuplicateBrokerRegistration, "a running broker at %s already has the id %d", address, b.ID)
 }
 
 // Heartbeat renews a broker's session, and unfences, relieves or fences it as its phase asks.

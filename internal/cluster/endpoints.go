@@ -24,11 +24,6 @@ func (b *Broker) KafkaEndpoint(listener string) (Endpoint, bool) { return b.endp
 func (b *Broker) NativeEndpoint(listener string) (Endpoint, bool) { return b.endpoint(listener, true) }
 
 func (b *Broker) endpoint(listener string, native bool) (Endpoint, bool) {
-	if len(b.Endpoints) == 0 && native {
-		return Endpoint{listener, true, b.NativeHost, b.NativePort}, b.NativePort != 0
-	} else if len(b.Endpoints) == 0 {
-		return Endpoint{listener, false, b.Host, b.Port}, true
-	}
 	for _, e := range b.Endpoints {
 		if e.Listener == listener && e.Native == native {
 			return e, true

@@ -14,16 +14,10 @@ import (
 // TopicID tells a topic from earlier ones of the same name. Zero means none.
 type TopicID = [16]byte
 
-// Broker is a member of the cluster and the address that clients reach it at.
+// Broker is a member of the cluster and the addresses that clients reach it at.
 type Broker struct {
-	ID   int32
-	Host string
-	Port int32
-	Rack string // empty for none
-	// NativeHost and NativePort are zero if it serves the native protocol on no TCP port.
-	NativeHost string
-	NativePort int32
-	// Endpoints has the address of each listener. A broker without any has one listener, at the addresses above.
+	ID        int32
+	Rack      string // empty for none
 	Endpoints []Endpoint
 	// ClusterAddr is where other brokers reach it. A lone broker has none.
 	ClusterAddr string

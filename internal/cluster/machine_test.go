@@ -16,7 +16,7 @@ import (
 
 // Data directories hold this text for ever. It may grow, but never change.
 const storedRecords = `[` +
-	`{"broker_started":{"cluster_id":"c","id":1,"host":"h","port":9092,"rack":"r",` +
+	`{"broker_started":{"cluster_id":"c","id":1,"rack":"r","endpoints":[{"listener":"A","host":"h","port":9092},{"listener":"A","native":true,"host":"h","port":9192}],` +
 	`"cluster_address":"h:9094","directory_id":"d","incarnation":5,"epoch":7,"fenced":true,"starting":true}},` +
 	`{"topic_created":{"name":"a","id":"AQAAAAAAAAAAAAAAAAAAAA","overrides":{"retention.ms":"5"},"partitions":[` +
 	`{"count":2,"leader":1,"leader_epoch":3,"replicas":[1,2],"isr":[1]},` +
@@ -43,7 +43,7 @@ func TestStoredFormatIsStable(t *testing.T) {
 	}
 	records := []record{
 		brokerStarted("c", Broker{
-			ID: 1, Host: "h", Port: 9092, Rack: "r",
+			ID: 1, Rack: "r", Endpoints: []Endpoint{{"A", false, "h", 9092}, {"A", true, "h", 9192}},
 			ClusterAddr: "h:9094", DirectoryID: "d", Incarnation: 5, Epoch: 7, Fenced: true, Starting: true,
 		}),
 		topicCreated(topic),

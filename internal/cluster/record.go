@@ -49,16 +49,32 @@ type record struct {
 type brokerRecord struct {
 	ClusterID   string     `json:"cluster_id"`
 	ID          int32      `json:"id"`
-	Host        string     `json:"host"`
-	Port        int32      `json:"port"`
 	Rack        string     `json:"rack,omitempty"`
-	NativeHost  string     `json:"native_host,omitempty"`
-	NativePort  int32      `json:"native_port,omitempty"`
 	Endpoints   []Endpoint `json:"endpoints,omitempty"`
 	ClusterAddr string     `json:"cluster_address,omitempty"`
 	DirectoryID string     `json:"directory_id,omitempty"`
 	Incarnation int64      `json:"incarnation,omitempty"`
 	brokerState
+	soleListener
+}
+
+// soleListener is how a broker without named listeners stored its addresses. It is only read.
+type soleListener struct {
+	Host       string `json:"host,omitempty"`
+	Port       int32  `json:"port,omitempty"`
+	NativeHost string `json:"native_host,omitempty"`
+	NativePort int32  `json:"native_port,omitempty"`
+}
+
+func (r *brokerRecord) endpoints() []Endpoint {
+	if r.Port == 0 {
+		return r.Endpoints
+	}
+	endpoints := []Endpoint{{Listener: "PLAINTEXT", Host: r.Host, Port: r.Port}}
+	if r.NativePort != 0 {
+		endpoints = append(endpoints, Endpoint{Listener: "PLAINTEXT", Native: true, Host: r.NativeHost, Port: r.NativePort})
+	}
+	return endpoints
 }
 
 type brokerChangeRecord struct {
@@ -120,15 +136,15 @@ func (id *storedID) UnmarshalText(text []byte) error {
 
 func brokerStarted(clusterID string, b Broker) record {
 	return record{BrokerStarted: &brokerRecord{
-		ClusterID: clusterID, ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack, NativeHost: b.NativeHost, NativePort: b.NativePort,
-		Endpoints: b.Endpoints, ClusterAddr: b.ClusterAddr, DirectoryID: b.DirectoryID, Incarnation: b.Incarnation, brokerState: stateOf(b),
+		ClusterID: clusterID, ID: b.ID, Rack: b.Rack, Endpoints: b.Endpoints,
+		ClusterAddr: b.ClusterAddr, DirectoryID: b.DirectoryID, Incarnation: b.Incarnation, brokerState: stateOf(b),
 	}}
 }
 
 func (r *brokerRecord) broker() Broker {
 	return r.givenTo(Broker{
-		ID: r.ID, Host: r.Host, Port: r.Port, Rack: r.Rack, NativeHost: r.NativeHost, NativePort: r.NativePort,
-		Endpoints: r.Endpoints, ClusterAddr: r.ClusterAddr, DirectoryID: r.DirectoryID, Incarnation: r.Incarnation,
+		ID: r.ID, Rack: r.Rack, Endpoints: r.endpoints(),
+		ClusterAddr: r.ClusterAddr, DirectoryID: r.DirectoryID, Incarnation: r.Incarnation,
 	})
 }
 

@@ -105,7 +105,7 @@ func (n *node) start() error {
 	ctx, cancel := context.WithTimeout(n.t.Context(), time.Minute)
 	defer cancel()
 	n.Cluster, err = Open(ctx, Options{
-		Dir: dir, Settings: settings, Self: Broker{ID: n.id, Host: "localhost", Port: 9092, ClusterAddr: n.voters[n.id]},
+		Dir: dir, Settings: settings, Self: Broker{ID: n.id, Endpoints: []Endpoint{{Host: "localhost", Port: 9092}}, ClusterAddr: n.voters[n.id]},
 		Logger: logger, Peers: n.peers, Voters: n.voters,
 	})
 	if err != nil {

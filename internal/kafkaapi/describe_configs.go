@@ -111,7 +111,7 @@ func (d *configDescriber) encode(entries []config.Entry) describedConfigs {
 	configs := make(describedConfigs, len(entries))
 	for i, e := range entries {
 		c := &configs[i]
-		c.Name, c.Value, c.ReadOnly = e.Name, e.Value, e.ReadOnly
+		c.Name, c.Value, c.ReadOnly, c.IsSensitive = e.Name, e.Value, e.ReadOnly, e.Sensitive
 		c.Source, c.ConfigType = kmsg.ConfigSource(e.Source), kmsg.ConfigType(e.Type)
 		if d.request.IncludeDocumentation {
 			c.Documentation = new(e.Doc)
@@ -120,9 +120,11 @@ func (d *configDescriber) encode(entries []config.Entry) describedConfigs {
 			continue
 		}
 		for _, s := range e.Synonyms {
-			c.ConfigSynonyms = append(c.ConfigSynonyms, kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
-				Name: s.Name, Value: new(s.Value), Source: kmsg.ConfigSource(s.Source),
-			})
+			synonym := kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: s.Name, Source: kmsg.ConfigSource(s.Source)}
+			if !e.Sensitive {
+				synonym.Value = new(s.Value)
+			}
+			c.ConfigSynonyms = append(c.ConfigSynonyms, synonym)
 		}
 	}
 	return configs

@@ -90,7 +90,8 @@ func TestDescribeConfigsGivesBrokerSettingsAsDefined(t *testing.T) {
 	described := configsOf(brokertest.Start(t).Dial(), brokerResource("1"))
 	for _, e := range settings.Describe(nil) {
 		got, listed := described[e.Name]
-		if brokertest.OnKafka() && (e.Name == "max.partitions" || listed && got.Source != kmsg.ConfigSourceDefaultConfig) {
+		ownDefault := slices.Contains([]string{"max.partitions", "listener.security.protocol.map", "sasl.enabled.mechanisms", "super.users", "allow.everyone.if.no.acl.found"}, e.Name)
+		if e.Name == "listeners" || brokertest.OnKafka() && (ownDefault || listed && got.Source != kmsg.ConfigSourceDefaultConfig) {
 			continue
 		}
 		if !reflect.DeepEqual(got.Value, e.Value) || got.ConfigType != kmsg.ConfigType(e.Type) || len(got.ConfigSynonyms) != len(e.Synonyms) {
@@ -223,7 +224,8 @@ func TestEveryDescribedBrokerSettingIsKnown(t *testing.T) {
 			continue
 		}
 		// These few are accepted at start only because they ask for nothing there.
-		startOnly := slices.Contains([]string{"config.providers", "cordoned.log.dirs", "listener.security.protocol.map", "metric.reporters"}, name)
+		startOnly := slices.Contains([]string{"config.providers", "cordoned.log.dirs", "listener.security.protocol.map", "metric.reporters", "listeners", "advertised.listeners"}, name) ||
+			strings.HasPrefix(name, "ssl.") || strings.HasPrefix(name, "sasl.")
 		if _, err := config.CheckDynamic(given, true); (err != nil) != (c.ReadOnly || startOnly) {
 			t.Errorf("%s: read-only = %v, error = %v", name, c.ReadOnly, err)
 		}

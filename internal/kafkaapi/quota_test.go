@@ -45,7 +45,7 @@ func TestReconnectingDoesNotEscapeAQuota(t *testing.T) {
 	again, request := broker.DialAs("alice"), topic.ProduceRequest(9, plainBatch("late"))
 	again.Send(request)
 	brokertest.Eventually(t, "the request is put off", func() bool {
-		seconds, _ := broker.Metrics().Sum("penstock_throttled_seconds_total")
+		seconds, _ := broker.Metrics().Sum("throttled_seconds_total")
 		return seconds > 30
 	})
 	if end := broker.Dial().ListOffset(topic, 1, -1).Offset; end != 1 {
@@ -71,12 +71,16 @@ func TestAConsumerGetsASecondsWorthAtATime(t *testing.T) {
 }
 
 func TestRequestTimeIsCharged(t *testing.T) {
+	type throttled interface {
+		kmsg.Response
+		kmsg.ThrottleResponse
+	}
 	t.Parallel()
 	broker := brokertest.StartSecured(t, openToAll)
 	topic := broker.CreateTopic(1)
 	broker.SetQuota(quota.Entity{User: quota.Part{Default: true}}, quota.Requests, 1e-9)
 	for user, request := range map[string]kmsg.Request{"alice": metadataFor(9), "bob": topic.ProduceRequest(9, plainBatch("v"))} {
-		if millis, _ := brokertest.Do[kmsg.ThrottleResponse](broker.DialAs(user), request).Throttle(); millis != 1000 {
+		if millis, _ := brokertest.Do[throttled](broker.DialAs(user), request).Throttle(); millis != 1000 {
 			t.Errorf("%s is throttled for %d ms", kmsg.NameForKey(request.Key()), millis)
 		}
 	}

@@ -242,7 +242,7 @@ func TestAParkedFetchEndsWithItsRight(t *testing.T) {
 	request := topic.FetchRequest(12, 0)
 	request.MaxWaitMillis = 3_600_000
 	alice.Send(request)
-	brokertest.AwaitMetrics(t, broker.Metrics, map[string]int{`penstock_requests_total{operation="Fetch",protocol="kafka"}`: 1})
+	brokertest.AwaitMetrics(t, broker.Metrics, map[string]int{`requests_total operation="Fetch"`: 1})
 	broker.SetRights()
 	if codes := brokertest.Codes(brokertest.Receive[kmsg.Response](alice, request)); !slices.Equal(codes, []errcode.Code{errcode.TopicAuthorizationFailed}) {
 		t.Errorf("errors %v", codes)

@@ -105,7 +105,7 @@ func (s *Server) saslAuthenticate(from *caller, request *kmsg.SASLAuthenticateRe
 }
 
 // receiveRawToken returns the size of a token that has not fully arrived, or else 0.
-func (c *connection) receiveRawToken(input []byte) (frameBytes int) {
+func (c *connection) receiveRawToken(input []byte) int {
 	if len(input) < lengthBytes {
 		return lengthBytes
 	}
@@ -114,7 +114,8 @@ func (c *connection) receiveRawToken(input []byte) (frameBytes int) {
 		c.conn.Close(err)
 		return 0
 	}
-	if frameBytes = lengthBytes + length; len(input) < frameBytes {
+	frameBytes := lengthBytes + length
+	if len(input) < frameBytes {
 		return frameBytes
 	}
 	var reply []byte

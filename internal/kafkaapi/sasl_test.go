@@ -76,7 +76,7 @@ func TestAFailedLoginIsToldAndClosed(t *testing.T) {
 	conn.ReceiveFrame()
 	conn.ReceiveFrame()
 	conn.ExpectClosed()
-	brokertest.AwaitMetrics(t, broker.Metrics, map[string]int{`penstock_authentications_total{result="failure"}`: 3})
+	brokertest.AwaitMetrics(t, broker.Metrics, map[string]int{`authentications_total result="failure"`: 3})
 }
 
 func TestRawTokensFollowAHandshakeOfVersion0(t *testing.T) {

@@ -80,6 +80,3 @@ func (s *Server) At(entrance *auth.Entrance) func(*netloop.Conn) netloop.Handler
 		return c
 	}
 }
-
-// Open returns the handler for a connection to a listener that demands nothing.
-func (s *Server) Open(conn *netloop.Conn) netloop.Handler { return s.At(&auth.Entrance{})(conn) }

@@ -13,16 +13,12 @@ var (
 type Access struct{ Logins, FailedLogins, Denials, ThrottledMillis uint64 }
 
 func (c *collector) collectAccess(out scrape) {
-	if c.Access != nil {
-		a := c.Access()
-		out.value(authentications, float64(a.Logins), "success")
-		out.value(authentications, float64(a.FailedLogins), "failure")
-		out.value(denials, float64(a.Denials))
-		out.value(throttledTime, (time.Duration(a.ThrottledMillis) * time.Millisecond).Seconds())
-	}
-	if c.Certificates != nil {
-		for port, expiry := range c.Certificates() {
-			out.value(certificateExpiry, float64(expiry.Unix()), port)
-		}
+	a := c.Access()
+	out.value(authentications, float64(a.Logins), "success")
+	out.value(authentications, float64(a.FailedLogins), "failure")
+	out.value(denials, float64(a.Denials))
+	out.value(throttledTime, (time.Duration(a.ThrottledMillis) * time.Millisecond).Seconds())
+	for port, expiry := range c.Certificates() {
+		out.value(certificateExpiry, float64(expiry.Unix()), port)
 	}
 }

@@ -30,7 +30,7 @@ func TestQuotasDelayProducingAndPushes(t *testing.T) {
 	}
 
 	began = time.Now()
-	conn.SendBytes((&native.Read{LastEpoch: -1, Bytes: 1 << 20}).AppendFrame(nil, native.OpSubscribe, 100))
+	conn.SendBytes(frameOf(native.OpSubscribe, 100, &native.Read{LastEpoch: -1, Bytes: 1 << 20}))
 	for want := range int64(3) {
 		expectEqual(t, "next offset", conn.Records(conn.Await(100)).NextOffset, want)
 	}

@@ -57,10 +57,6 @@ func rightsOn(r auth.Resource) func(auth.Operation) brokertest.Right {
 	return func(op auth.Operation) brokertest.Right { return brokertest.Right{Operation: op, Resource: r} }
 }
 
-func readFrame(op native.Opcode) func(uint32) []byte {
-	return func(id uint32) []byte { return (&native.Read{LastEpoch: -1, Bytes: 1 << 20}).AppendFrame(nil, op, id) }
-}
-
 func commitIn(topic string) *native.Commit {
 	return &native.Commit{Membership: native.Membership{Group: guardedGroup, Generation: -1}, Offsets: []native.GroupOffset{{TopicPartition: native.TopicPartition{Topic: topic}}}}
 }
@@ -74,8 +70,8 @@ func guardedUses(name string) []guarded {
 	return []guarded{
 		use(native.OpOpen, &native.Open{Handle: 1, Topic: name, LeaderEpoch: -1}, topic(auth.Describe)),
 		{op: native.OpProduce, frame: func(id uint32) []byte { return new(plain(0, "v")).AppendFrame(nil, id) }, needs: []brokertest.Right{topic(auth.Write)}},
-		{op: native.OpFetch, frame: readFrame(native.OpFetch), needs: []brokertest.Right{topic(auth.Read)}},
-		{op: native.OpSubscribe, frame: readFrame(native.OpSubscribe), needs: []brokertest.Right{topic(auth.Read)}},
+		use(native.OpFetch, &native.Read{LastEpoch: -1, Bytes: 1 << 20}, topic(auth.Read)),
+		use(native.OpSubscribe, &native.Read{LastEpoch: -1}, topic(auth.Read)),
 		use(native.OpEpochEnd, &native.EpochQuery{}, topic(auth.Describe)),
 		use(native.OpMetadata, &native.MetadataQuery{Topics: []string{name}}, topic(auth.Describe)).inside(&native.Metadata{}),
 		use(native.OpMetadata, &native.MetadataQuery{All: true}, topic(auth.Describe)).hiding(name),
@@ -170,7 +166,7 @@ func TestASubscriptionEndsWithItsRight(t *testing.T) {
 	idle, paused := broker.DialNativeAs("alice"), broker.DialNativeAs("alice")
 	for conn, creditBytes := range map[*brokertest.NativeConn]uint32{idle: 1 << 20, paused: 0} {
 		conn.Open(0, topic.Name, 0)
-		conn.SendBytes((&native.Read{LastEpoch: -1, Bytes: creditBytes}).AppendFrame(nil, native.OpSubscribe, 100))
+		conn.SendBytes(frameOf(native.OpSubscribe, 100, &native.Read{LastEpoch: -1, Bytes: creditBytes}))
 		conn.Records(conn.Await(100))
 	}
 	broker.Dial().Append(topic, "allowed")

@@ -77,8 +77,5 @@ func (s *Server) At(entrance *auth.Entrance) func(*netloop.Conn) netloop.Handler
 	}
 }
 
-// Open returns the handler for a connection to a listener that demands nothing.
-func (s *Server) Open(conn *netloop.Conn) netloop.Handler { return s.At(&auth.Entrance{})(conn) }
-
 // Wait returns once nothing uses the core any more. Call it after the engine has shut down.
 func (s *Server) Wait() { s.goroutines.Wait() }

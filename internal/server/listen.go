@@ -82,13 +82,8 @@ func describeSelf(nodeID int32, ports []clientPort, clusterAddr string) cluster.
 	self := cluster.Broker{ID: nodeID, ClusterAddr: clusterAddr}
 	for _, p := range ports {
 		told := p.Advertised
-		switch {
-		case told == config.Address{}:
+		if told == (config.Address{}) {
 			continue
-		case p.Kind == KafkaPort && self.Host == "":
-			self.Host, self.Port = told.Host, told.Port
-		case p.Kind == NativePort && self.NativeHost == "":
-			self.NativeHost, self.NativePort = told.Host, told.Port
 		}
 		self.Endpoints = append(self.Endpoints, cluster.Endpoint{Listener: p.Listener, Native: p.Kind == NativePort, Host: told.Host, Port: told.Port})
 	}

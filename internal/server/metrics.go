@@ -2,6 +2,7 @@ package server
 
 import (
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/penstock-broker/penstock/netloop"
 )
 
-func newMetrics(traffic *metrics.Traffic, core *broker.Broker, engine *netloop.Engine, kafka *kafkaapi.Server, native *nativeapi.Server) prometheus.Gatherer {
+func (s *Server) newMetrics(traffic *metrics.Traffic, core *broker.Broker, engine *netloop.Engine, kafka *kafkaapi.Server, native *nativeapi.Server) prometheus.Gatherer {
 	syncs := &tally.Histogram{}
 	core.ObserveSyncs(syncs.Observe)
 	return metrics.NewRegistry(metrics.Sources{
@@ -26,5 +27,14 @@ func newMetrics(traffic *metrics.Traffic, core *broker.Broker, engine *netloop.E
 		Groups: core.Groups.Stats, Transactions: core.Transactions.Stats, HighWatermarks: core.HighWatermarks,
 		NodeID: core.Settings.NodeID, Image: core.Cluster.Image, IsController: core.Cluster.IsController,
 		Replication: func() metrics.Replication { return metrics.Replication(core.ReplicationStats()) },
+		Access:      func() metrics.Access { return metrics.Access(core.AccessStats()) }, Certificates: s.expiries,
 	})
+}
+
+func (s *Server) expiries() map[string]time.Time {
+	all := map[string]time.Time{}
+	for port, source := range s.certificates {
+		all[port] = source.Expiry()
+	}
+	return all
 }

@@ -173,7 +173,7 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		return err
 	}
 
-	adminServer.Ready(newMetrics(traffic, core, engine, kafkaEndpoint, nativeEndpoint))
+	adminServer.Ready(s.newMetrics(traffic, core, engine, kafkaEndpoint, nativeEndpoint))
 	s.onStop(func() error {
 		adminServer.Draining()
 		if !o.Cluster.lone() {
