@@ -12,7 +12,7 @@ import (
 )
 
 var messages = []Message{
-	&Hello{}, &Welcome{}, &Empty{}, &Name{}, &Failure{}, new(Handle), &Open{}, &Opened{}, &EpochQuery{}, &EpochEnd{}, &Read{},
+	&Hello{}, &Welcome{}, &Authenticate{}, &Authenticated{}, &Delay{}, &Empty{}, &Name{}, &Failure{}, new(Handle), &Open{}, &Opened{}, &EpochQuery{}, &EpochEnd{}, &Read{},
 	&MetadataQuery{}, &Metadata{}, &Broker{}, &Topic{}, &CreateTopic{}, &DeleteTopic{}, &Configs{}, &Producer{},
 	&OffsetQueries{}, &FoundOffsets{}, &Commit{}, &Outcomes{}, &CommittedQuery{}, &Committed{},
 	&Membership{}, &Join{}, &Joined{}, &Sync{}, &Synced{}, &Groups{}, &GroupDescription{},

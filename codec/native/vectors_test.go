@@ -62,6 +62,9 @@ func TestDocumentedVectors(t *testing.T) {
 		Version:      1, BrokerID: 1, ClusterID: "k", MaxProduceBytes: 100 << 20, MaxRequestBytes: 2 << 20, MaxHandles: 16384, IdleTimeoutMillis: 600_000,
 	})
 	message("Ping", OpPing, 2, &Empty{})
+	message("Authenticate", OpAuthenticate, 2, &Authenticate{"PLAIN", []byte("\x00u\x00p")})
+	message("Authenticated", OpAuthenticate, 2, &Authenticated{Done: true, LifetimeMillis: 600_000})
+	message("Delay", OpDelay, 0, &Delay{250})
 	message("Open", OpOpen, 3, &Open{Handle: 7, Topic: "t", Partition: 3, LeaderEpoch: -1})
 	message("Opened", OpOpen, 3, &Opened{TopicID: topicID, LeaderEpoch: 2, MaxBatchBytes: 1_048_588})
 	message("Subscribe", OpSubscribe, 8, &Read{Handle: 7, Offset: 41, LastEpoch: 2, Bytes: 64 << 10, CommittedOnly: true})

@@ -64,7 +64,7 @@ func TestStoredFormatIsStable(t *testing.T) {
 	records = append(records, partitionsChanged(TopicID{3}, map[int32]*Partition{0: offline, 2: offline})...)
 	sealed, _, err := encodeRecords(records, math.MaxInt)
 	must(t, err)
-	if head, text := hex.EncodeToString(sealed[:5]), string(sealed[5:]); head != "54198c7501" || text != storedRecords {
+	if head, text := hex.EncodeToString(sealed[:5]), string(sealed[5:]); head != "b5db40f301" || text != storedRecords {
 		t.Errorf("stored as %s %s", head, text)
 	}
 	decoded, err := decodeRecords(sealed)

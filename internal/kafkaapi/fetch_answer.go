@@ -49,7 +49,7 @@ func (f *fetcher) sendRecords() {
 		if target.gaveRecords = results[0].RecordsBytes > 0; target.gaveRecords {
 			output.AddBytes(frame[queuedBytes:results[0].RecordsAt])
 			queuedBytes = results[0].RecordsAt
-			sendsFile = f.work.sender.Add(output, target.fetched.TakeRecords()) || sendsFile
+			sendsFile = f.work.sender.Send(f.conn, target.fetched.TakeRecords()) || sendsFile
 		}
 		results = results[1:]
 	}

@@ -105,6 +105,6 @@ func (c *connection) sendRecords(header native.Header, h *handle, offset int64, 
 	c.sendScratch(records.AppendPrefix(c.work.buffer, header.Opcode, header.ID, batches.SizeBytes))
 	if batches.File != nil {
 		c.queued.sizeBytes += batches.SizeBytes
-		c.queued.sendsFile = c.work.sender.Add(c.conn.Output(), batches)
+		c.queued.sendsFile = c.work.sender.Send(c.conn, batches)
 	}
 }

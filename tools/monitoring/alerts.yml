@@ -164,3 +164,10 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has had a transaction open for over 20 minutes."
           description: "Find it with kafka-transactions list, and see that its partitions have leaders."
+
+      - alert: PenstockCertificateExpiring
+        expr: penstock_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.port }} on {{ $labels.instance }} expires within 14 days."
+          description: "Replace its files. The broker needs no restart."

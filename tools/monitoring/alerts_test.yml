@@ -294,3 +294,16 @@ tests:
             exp_annotations:
               summary: "b1 has had a transaction open for over 20 minutes."
               description: "Find it with kafka-transactions list, and see that its partitions have leaders."
+
+  - interval: 1m
+    input_series:
+      - {series: 'penstock_certificate_expiry_timestamp_seconds{job="a", instance="b1", port="SSL"}', values: 1000000x70}
+      - {series: 'penstock_certificate_expiry_timestamp_seconds{job="quiet", instance="b2", port="SSL"}', values: 2000000x70}
+    alert_rule_test:
+      - alertname: PenstockCertificateExpiring
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, instance: b1, port: SSL}
+            exp_annotations:
+              summary: "The certificate of SSL on b1 expires within 14 days."
+              description: "Replace its files. The broker needs no restart."

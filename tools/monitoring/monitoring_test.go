@@ -13,7 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/penstock-broker/penstock/internal/brokertest"
+	"github.com/penstock-broker/penstock/internal/certs/certstest"
 	"github.com/penstock-broker/penstock/internal/manualtest"
+	"github.com/penstock-broker/penstock/internal/peer"
 	"github.com/penstock-broker/penstock/tools/internal/fixture"
 )
 
@@ -26,8 +28,11 @@ func read(t *testing.T, path string) string {
 
 // usedBroker has had enough traffic to serve every metric. Each call of more repeats some.
 func usedBroker(t *testing.T) (broker *brokertest.Broker, more func()) {
-	cluster := brokertest.StartCluster(t, 1, nil) // a lone broker has no series for replicas
+	// A lone broker has no series for replicas, and one without TLS none for certificates.
+	cluster, id := brokertest.NewCluster(t, 1, nil), certstest.NewAuthority(t).Issue("broker", "127.0.0.1")
 	broker = cluster.Broker(1)
+	broker.Options.Cluster.Security = peer.Security{CertFile: id.CertFile, KeyFile: id.KeyFile, CAFile: id.CAFile}
+	cluster.Start(broker)
 	topic, conn := broker.CreateTopic(1, "flush.messages", "1"), broker.Dial()
 	more = func() {
 		conn.Append(topic, "a")
