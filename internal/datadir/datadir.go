@@ -31,9 +31,6 @@ const (
 
 var partitionName = regexp.MustCompile(`^[a-zA-Z0-9._-]+-[0-9]+$`)
 
-// kafkaNames are entries that Apache Kafka makes in its directories and Penstock never does.
-var kafkaNames = []string{"meta.properties", "__cluster_metadata-0", "recovery-point-offset-checkpoint"}
-
 // Dir is a locked data directory.
 type Dir struct {
 	Path string // absolute
@@ -67,6 +64,9 @@ func openDir(path string, nodeID int32, forCluster bool) (*Dir, error) {
 
 // open returns errors that read on from the directory's name.
 func (d *Dir) open(nodeID int32) error {
+	if err := apartFromKafka(d.Path); err != nil {
+		return err
+	}
 	if err := makeDurably(d.Path); err != nil {
 		return fmt.Errorf("cannot be created: %w", cause(err))
 	}
@@ -114,11 +114,6 @@ func (d *Dir) inspect(nodeID int32) (*Identity, error) {
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
-	}
-	for _, name := range kafkaNames {
-		if _, err := os.Lstat(filepath.Join(d.Path, name)); err == nil {
-			return nil, fmt.Errorf("holds Apache Kafka's data (%s), which Penstock cannot take over; choose another directory", name)
-		}
 	}
 	if entries, _ := os.ReadDir(d.MetadataPath()); len(entries) > 0 {
 		return nil, fmt.Errorf("has %s/ but no %s; restore that file or choose another directory", metadataName, identityName)

@@ -103,6 +103,15 @@ func TestRefusedDirectoryIsLeftUntouched(t *testing.T) {
 	}
 }
 
+func TestNothingIsMadeInsideKafkasDirectory(t *testing.T) {
+	kafkas := t.TempDir()
+	must(t, os.CopyFS(kafkas, fstest.MapFS{"meta.properties": {}, "__cluster_metadata-0/0.log": {}}))
+	wantRefusal(t, filepath.Join(kafkas, "new", "data"), "is inside "+kafkas)
+	if entries, _ := os.ReadDir(kafkas); len(entries) != 2 {
+		t.Errorf("it now has %v", entries)
+	}
+}
+
 func TestCrashDuringTheFirstStartDoesNotBlockTheNext(t *testing.T) {
 	path := t.TempDir()
 	must(t, os.CopyFS(path, fstest.MapFS{lockName: {}, identityName + ".new": {Data: []byte(`{"for`)}, "lost+found/x": {}}))
