@@ -27,6 +27,8 @@ type Listener struct {
 	// TLS is nil for plaintext.
 	TLS            *certs.Spec
 	PrincipalRules string
+	// PassesOverClientAuth is set if ssl.client.auth asks for certificates and, as in Kafka, does not count because there is SASL.
+	PassesOverClientAuth bool
 
 	// Mechanisms is empty without SASL.
 	Mechanisms []string
@@ -70,8 +72,8 @@ func (b *Broker) Listener(name string) (*Listener, error) {
 	l := &Listener{Protocol: protocol}
 	if strings.HasSuffix(protocol, "SSL") {
 		l.TLS, l.PrincipalRules = newTLS(v), v["ssl.principal.mapping.rules"]
-		if protocol == "SASL_SSL" {
-			l.TLS.ClientAuth = cmp.Or(own["ssl.client.auth"], "none")
+		if protocol == "SASL_SSL" && own["ssl.client.auth"] == "" {
+			l.TLS.ClientAuth, l.PassesOverClientAuth = "none", l.TLS.ClientAuth != "none"
 		}
 		if keys, trust := l.TLS.KeyStore, l.TLS.TrustStore; keys.File+keys.Key+keys.Chain == "" {
 			return nil, fmt.Errorf("the listener %s uses TLS and has no certificate; set ssl.keystore.location", name)

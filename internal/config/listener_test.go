@@ -90,8 +90,10 @@ func TestABadJAASSettingIsRefusedWithoutBeingRepeated(t *testing.T) {
 func FuzzJAAS(f *testing.F) {
 	f.Add(plainModule + ` required /* c */ user_a="\101\"" 'user_b'=c;`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, err := parseJAAS(text); err == nil && !strings.Contains(text, ";") {
-			t.Errorf("%q was taken without its semicolon", text)
+		_ = checkLoginFor("plain")(text)
+		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text)
+		if l, err := parseJAAS(`m required user_a="` + quoted + `";`); err != nil || l.users()["a"] != text {
+			t.Errorf("the password %q came back as %q, %v", text, l.users(), err)
 		}
 	})
 }

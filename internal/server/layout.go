@@ -208,6 +208,12 @@ func (l *Layout) noteIdleSecurity() {
 			l.notice("%s is set, but no listener uses it; that takes one such as %s://HOST:PORT in listeners", name, idle.protocol)
 		}
 	}
+	for _, p := range l.Of(KafkaPort) {
+		if p.Security.PassesOverClientAuth {
+			l.notice("as in Kafka, ssl.client.auth does not apply to %s, which uses SASL; to ask for certificates too, set %s%s.ssl.client.auth",
+				p.Listener, config.ListenerPrefix, strings.ToLower(p.Listener))
+		}
+	}
 	if access := l.Settings.Access; !access.Authorize && len(access.SuperUsers) > 0 {
 		l.notice("super.users is set, but everyone may do everything until authorizer.class.name turns ACLs on")
 	} else if access.Authorize && len(access.SuperUsers) == 0 && !access.AllowWithoutACL {

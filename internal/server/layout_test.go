@@ -119,6 +119,7 @@ func TestOpenPortsAndIdleSecurityGetOneNoticeEach(t *testing.T) {
 		{":8", "listeners=PLAINTEXT://:1", []string{"anyone who can reach PLAINTEXT://:1 (kafka) or PLAINTEXT://:8 (native)"}},
 		{"OUT://:8", mixed, nil},
 		{"", mutual + "required", nil},
+		{"", sasl + mutual + "required listener.security.protocol.map=SSL:SASL_SSL", []string{"set listener.name.ssl.ssl.client.auth"}},
 		{"", mutual + "requested", []string{"anyone who can reach SSL://:1"}},
 		{"", sasl + "ssl.client.auth=required super.users=User:a", []string{"ssl.client.auth is set, but", "sasl.enabled.mechanisms is set, but", "super.users is set, but"}},
 		{"", "authorizer.class.name=kafka.security.authorizer.AclAuthorizer", []string{"super.users is empty"}},

@@ -26,7 +26,7 @@ func (l *Layout) addNative(o *Options) error {
 			if !o.NativeIsDefault {
 				return fmt.Errorf("--native-listen %s must say whose security it has, since the Kafka listeners differ; name it, as in %s://%[1]s", entry, common)
 			}
-			l.notice("there is no native port, since the Kafka listeners differ in security; to open one, name it, as in --native-listen %s://%s", common, entry)
+			l.notice("there is no native port, since the Kafka listeners differ in security; to open one, name it, as in --native-listen=%s://%s", common, entry)
 			continue
 		}
 		port, err := l.clientPort(NativePort, cmp.Or(name, common), network, address)

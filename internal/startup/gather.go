@@ -46,6 +46,9 @@ func (p *Plan) readFile(path string) {
 		p.fault(Source{Kind: File, Where: path}, "the configuration file %v", err)
 		return
 	}
+	if strings.TrimSpace(text) == "" {
+		p.notice(Source{Kind: File, Where: path}, "the configuration file is empty")
+	}
 	afterSecret := false
 	for _, entry := range parseProperties(text) {
 		at := Source{Kind: File, Where: fmt.Sprintf("%s:%d", path, entry.line)}
@@ -77,6 +80,8 @@ const (
 	notASetting = `this line is not a setting; start it with # if it is a comment, or end the line above with \ if it continues that`
 )
 
+var inQuotes = regexp.MustCompile(`^["'“‘].*["'”’]\s*$`)
+
 // slips are what the format takes as part of a value, and its writer did not mean so. No message repeats the value.
 var slips = []struct {
 	pattern *regexp.Regexp
@@ -84,7 +89,7 @@ var slips = []struct {
 }{
 	{regexp.MustCompile(`[a-z]\.[a-z.]+\s*=|(?i:password|secret)\s*[=:]`), runsOn},
 	{regexp.MustCompile(`(^|\s)#`), "runs on into a comment; a comment needs a line of its own"},
-	{regexp.MustCompile(`^["'“‘].*["'”’]\s*$`), "is in quotes, which would be part of it; remove them"},
+	{inQuotes, "is in quotes, which would be part of it; remove them"},
 	{regexp.MustCompile(`\$\{[^}]*\}`), "has a ${...} placeholder, which nothing fills in; give the value, here or in a PENSTOCK_ variable"},
 }
 

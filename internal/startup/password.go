@@ -3,15 +3,17 @@ package startup
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 )
 
-// ReadPassword returns the one line of a file. An error repeats neither the content nor the path, which may be the password itself.
+// ReadPassword returns the one line of a file that is not blank. An error repeats neither the content nor the path, which may be the password itself.
 func ReadPassword(path string) (string, error) {
 	text, err := readText(path)
 	if err == nil {
-		text = strings.Trim(text, "\r\n")
+		lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\r' || r == '\n' })
+		text = strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }), "\n")
 		err = checkPassword(text)
 	}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/penstock-broker/penstock/internal/config"
+	"github.com/penstock-broker/penstock/internal/datadir"
 	"github.com/penstock-broker/penstock/internal/server"
 )
 
@@ -149,6 +150,9 @@ func (p *Plan) checkOptions() {
 			complain(key, "must be a path, not PEM text")
 		}
 	}
+	if err := datadir.CheckApartFromKafka(o.DataDir); err != nil {
+		p.fault(p.given[dataDirKey].Source, "%v", err)
+	}
 	if o.DataDir == "" {
 		complain(dataDirKey, "is empty")
 	} else if strings.HasPrefix(o.DataDir, "~") {
@@ -170,6 +174,9 @@ func (p *Plan) readSettings() {
 		default:
 			err = config.Check(name, given.text)
 			p.Options.Settings[name] = given.text
+		}
+		if config.Secret(name) && inQuotes.MatchString(given.text) {
+			p.notice(given.Source, "%s is in quotes; as in Kafka, they are part of it", name)
 		}
 		if err != nil && given.referred && !config.Secret(name) {
 			p.fault(given.Source, "what its reference leads to is not a value for %s", name)

@@ -229,12 +229,22 @@ func TestFaultsNameTheirPlaceAndTheWayOut(t *testing.T) {
 
 func TestWhatStartsButDisappointsGetsANotice(t *testing.T) {
 	for file, want := range map[string]string{
-		"num.partitions=1\nnum.partitions=2":                                                  "the later line wins",
-		"advertised.listeners=PLAINTEXT://example.com:9092":                                   "the Kafka port is on loopback",
-		"default.replication.factor=3":                                                        "runs alone",
+		"num.partitions=1\nnum.partitions=2":                "the later line wins",
+		"advertised.listeners=PLAINTEXT://example.com:9092": "the Kafka port is on loopback",
+		"\r\n":                         "is empty",
+		"default.replication.factor=3": "runs alone",
 		"log.dirs=/data\nmetadata.log.dir=/elsewhere":                                         "metadata.log.dir is not used",
 		"confluent.support.metrics.enable=false\nport=9092\nlisteners=PLAINTEXT://[::1]:9092": "confluent.support.metrics.enable, port",
 	} {
 		wantNotices(t, mustLoad(t, file, ""), want)
 	}
+}
+
+func TestKafkasDataIsFoundWithoutAStart(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "recovery-point-offset-checkpoint"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	wantFault(t, load(t, "log.dirs="+dir, ""), "server.properties:1: data directory "+dir+" holds Apache Kafka's data")
+	wantFault(t, load(t, "log.dirs="+dir, "--data-dir "+dir+"/a/b"), "is inside "+dir)
 }

@@ -59,7 +59,7 @@ func parseProperties(text string) (all []property) {
 	for i := 0; i < len(lines); i++ {
 		// Files that were joined have a byte-order mark where each began.
 		line := strings.TrimLeft(lines[i], blanks+"\ufeff")
-		if line == "" || line[0] == '#' || line[0] == '!' {
+		if line == "" || line == `\` || line[0] == '#' || line[0] == '!' {
 			continue
 		}
 		p := property{line: i + 1}
@@ -71,9 +71,7 @@ func parseProperties(text string) (all []property) {
 				line = strings.TrimLeft(lines[i], blanks)
 			}
 		}
-		if entry.WriteString(line); entry.Len() == 0 {
-			continue
-		}
+		entry.WriteString(line)
 		key, value := splitEntry(entry.String())
 		if p.key, p.err = unescape(key); p.err == nil {
 			p.value, p.err = unescape(value)

@@ -19,6 +19,7 @@ func TestPropertiesAreReadAsJavaReadsThem(t *testing.T) {
 		"# a=1\n  ! b=2\nc=#3":                 {"3 c=#3"},
 		"# ends in \\\na=1":                    {"2 a=1"},
 		"a=1,\\\r\n   2,\\\r\n\t#3\r\nb=4":     {"1 a=1,2,#3", "4 b=4"},
+		"\\\n#a\nb=1":                          {"3 b=1"},
 		"a\\\n  b=1":                           {"1 ab=1"},
 		"a=1\\\n\nb=2":                         {"1 a=1", "3 b=2"},
 		"a=1\\\\\nb=2\\":                       {`1 a=1\`, "2 b=2"},

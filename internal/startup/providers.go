@@ -85,6 +85,8 @@ func (p *Plan) takeProviders() (providers map[string]*provider, sound bool) {
 					p.fault(pattern.Source, "%sparam.allowlist.pattern: %v", prefix, err)
 				}
 			}
+		case "":
+			p.fault(list.Source, "%s has %.100q, but %.100sclass is not set", providersKey, name, prefix)
 		default:
 			p.fault(list.Source, "%.100sclass must be %s, DirectoryConfigProvider or EnvVarConfigProvider, since no Java plug-in can be loaded", prefix, fileProvider)
 		}
@@ -96,7 +98,7 @@ func (p *Plan) takeProviders() (providers map[string]*provider, sound bool) {
 			}
 		}
 	}
-	return providers, len(p.Faults) == faults
+	return providers, len(p.Faults) == 0 // an earlier fault may be why a provider is missing
 }
 
 // get names a path or key only once a provider has shown that the reference is not part of a password.

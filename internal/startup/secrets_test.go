@@ -50,7 +50,8 @@ func TestASecuredFileOfKafkasIsHonoured(t *testing.T) {
 	if strings.Join(got, ", ") != want || p.Ports[1].Security.PlainUsers["alice"] != "hunter2 #1" || !p.Settings.Access.Authorize {
 		t.Errorf("got %q with %+v", got, p.Ports[1].Security)
 	}
-	wantNotices(t, p, "are ignored: listener.name.client_sasl.scram-sha-512.sasl.jaas.config, num.io.threads, ssl.endpoint.identification.algorithm")
+	wantNotices(t, p, "are ignored: listener.name.client_sasl.scram-sha-512.sasl.jaas.config, num.io.threads, ssl.endpoint.identification.algorithm",
+		"does not apply to CLIENT_SASL")
 	wantNoSecret(t, p)
 
 	wantFault(t, load(t, with("broker", "other.example.com"), ""), "issue a certificate for kafka1.example.com")
@@ -131,6 +132,8 @@ func TestReferencesAreFilledInAndHidden(t *testing.T) {
 		}
 		wantNoSecret(t, p)
 	}
+	quoted := mustLoad(t, head+"ssl.key.password=${env:A}", `A="hunter2"`)
+	wantNotices(t, quoted, "ssl.key.password is in quotes", "no listener uses it")
 	for text, want := range map[string]string{
 		using("${file:" + file + ":b}"):  `has no key "b"`,
 		using("${file:" + file + "x:a}"): "no such file",
@@ -149,7 +152,7 @@ func TestReferencesAreFilledInAndHidden(t *testing.T) {
 }
 
 func TestTheFirstPasswordIsOneVisibleLine(t *testing.T) {
-	for _, content := range []string{"pä ss", "pä ss\n", "\ufeffpä ss\r\n\r\n", "\xff\xfep\x00\xe4\x00 \x00s\x00s\x00\r\x00\n\x00"} {
+	for _, content := range []string{"pä ss", "pä ss\n", "\ufeffpä ss\r\n  \r\n", "\xff\xfep\x00\xe4\x00 \x00s\x00s\x00\r\x00\n\x00"} {
 		if got := mustLoad(t, "", "PENSTOCK_FIRST_PASSWORD=weaker --first-user a --first-password-file "+written(t, content)).Options.FirstUser; got != (server.User{Name: "a", Password: "pä ss"}) {
 			t.Errorf("%q gave %+v", content, got)
 		}
