@@ -19,6 +19,8 @@ type KafkaOptions struct {
 	DataDir string
 	// Settings override Kafka's defaults and the few that the size of the cluster calls for.
 	Settings map[string]string
+	// Listeners gives the security protocol of each further listener, by name. See Process.Listeners.
+	Listeners map[string]string
 	// JVMFlags, when nil, ask for a small node that starts quickly. Otherwise
 	// these flags alone size the JVM, and no setting is scaled down.
 	JVMFlags []string
@@ -75,6 +77,11 @@ func prepareKafka(ctx context.Context, o KafkaOptions, id int32, controllerAddrs
 	}
 
 	settings := nodeSettings(logDir, kafkaAddr, id, controllerAddrs)
+	listeners, err := addListeners(settings, o.Listeners)
+	if err != nil {
+		return nil, err
+	}
+	settings["listener.security.protocol.map"] += ",CONTROLLER:PLAINTEXT"
 	if o.JVMFlags == nil {
 		o.JVMFlags = LightJVMFlags()
 		maps.Copy(settings, smallNodeSettings)
@@ -89,7 +96,7 @@ func prepareKafka(ctx context.Context, o KafkaOptions, id int32, controllerAddrs
 		return nil, err
 	}
 	return &Process{
-		NodeID: id, KafkaAddr: kafkaAddr, DataDir: logDir,
+		NodeID: id, KafkaAddr: kafkaAddr, Listeners: listeners, DataDir: logDir,
 		name: "kafka", argv: slices.Concat(o.Wrapper, argv), cleanExitCode: 128 + int(syscall.SIGTERM),
 	}, nil
 }

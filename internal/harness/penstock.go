@@ -23,6 +23,8 @@ type PenstockOptions struct {
 	ClusterAddr string
 	// Settings become --set flags.
 	Settings map[string]string
+	// Listeners gives the security protocol of each further Kafka listener, by name. See Process.Listeners.
+	Listeners map[string]string
 	// Args are further flags of "penstock serve".
 	Args []string
 	// Wrapper goes before the binary and must exec it, as taskset and prlimit do.
@@ -71,8 +73,6 @@ func StartPenstockCluster(ctx context.Context, nodes []PenstockOptions) (Cluster
 		argv := []string{
 			cmp.Or(o.Binary, built), "serve",
 			"--data-dir", o.DataDir,
-			"--kafka-listen", o.KafkaAddr,
-			"--native-listen", o.NativeAddr,
 			"--admin-listen", o.AdminAddr,
 		}
 		if io := IO(); io != "" {
@@ -81,11 +81,23 @@ func StartPenstockCluster(ctx context.Context, nodes []PenstockOptions) (Cluster
 		if len(nodes) > 1 {
 			argv = append(argv, "--node-id", strconv.Itoa(i+1), "--cluster-listen", o.ClusterAddr, "--peers", voterList(clusterAddrs))
 		}
-		for _, setting := range assignments(o.Settings) {
+		settings := cloneSettings(o.Settings)
+		var listeners map[string]string
+		if len(o.Listeners) == 0 {
+			argv = append(argv, "--kafka-listen", o.KafkaAddr, "--native-listen", o.NativeAddr)
+		} else {
+			argv = append(argv, "--native-listen", "PLAINTEXT://"+o.NativeAddr)
+			settings["listeners"] = "PLAINTEXT://" + o.KafkaAddr
+			var err error
+			if listeners, err = addListeners(settings, o.Listeners); err != nil {
+				return nil, err
+			}
+		}
+		for _, setting := range assignments(settings) {
 			argv = append(argv, "--set", setting)
 		}
 		cluster = append(cluster, &Process{
-			NodeID: int32(i + 1), KafkaAddr: o.KafkaAddr, NativeAddr: o.NativeAddr, AdminAddr: o.AdminAddr, DataDir: o.DataDir,
+			NodeID: int32(i + 1), KafkaAddr: o.KafkaAddr, Listeners: listeners, NativeAddr: o.NativeAddr, AdminAddr: o.AdminAddr, DataDir: o.DataDir,
 			name: "penstock", argv: slices.Concat(o.Wrapper, argv, o.Args),
 		})
 	}

@@ -23,6 +23,9 @@ type Process struct {
 	NodeID int32
 	// KafkaAddr is the host:port of the Kafka listener.
 	KafkaAddr string
+	// Listeners has the host:port of each further Kafka listener, by name. KafkaAddr stays
+	// in plaintext, so with an authorizer the harness is User:ANONYMOUS.
+	Listeners map[string]string
 	// NativeAddr and AdminAddr are Penstock's other listeners. Kafka has neither.
 	NativeAddr, AdminAddr string
 	// DataDir holds the partition directories.
