@@ -5,7 +5,6 @@ import (
 	"github.com/penstock-broker/penstock/internal/metrics"
 	"github.com/penstock-broker/penstock/netloop"
 	"github.com/penstock-broker/penstock/segment"
-	"github.com/penstock-broker/penstock/zerocopy"
 )
 
 const (
@@ -26,19 +25,10 @@ type Sender struct {
 // NewSender returns a sender that counts its bytes in counters.
 func NewSender(counters *metrics.Counters) *Sender { return &Sender{counters: counters} }
 
-// Add is Send for a connection without TLS.
-func (s *Sender) Add(queue *zerocopy.Queue, records segment.Range) (sendsFile bool) {
-	return s.add(queue, records, false)
-}
-
 // Send queues records and takes over the reference to their file. It
 // reports whether they will go by sendfile.
 func (s *Sender) Send(conn *netloop.Conn, records segment.Range) (sendsFile bool) {
-	return s.add(conn.Output(), records, conn.TLS() != nil)
-}
-
-func (s *Sender) add(queue *zerocopy.Queue, records segment.Range, encrypted bool) (sendsFile bool) {
-	sizeBytes := records.SizeBytes
+	queue, sizeBytes := conn.Output(), records.SizeBytes
 	// If the copy fails, sendfile meets the same fault and reports it.
 	if sizeBytes <= maxCopyBytes && queue.MemoryBytes() < maxQueuedCopyBytes && records.CopyTo(s.scratch[:sizeBytes]) == nil {
 		records.File.Release()
@@ -47,7 +37,7 @@ func (s *Sender) add(queue *zerocopy.Queue, records segment.Range, encrypted boo
 		return false
 	}
 	queue.AddFile(records.File, records.PositionBytes, sizeBytes)
-	if encrypted { // the reactor reads the range when its turn comes
+	if conn.TLS() != nil { // the reactor reads the range when its turn comes
 		s.counters.CopiedBytes.Add(uint64(sizeBytes))
 		return false
 	}
