@@ -30,7 +30,7 @@ func TestBadCommandLinesFailBeforeMeasuring(t *testing.T) {
 		"--scenarios smal":                      `no scenario is named "smal"`,
 		"--sections clusters":                   `no section is named "clusters"`,
 		"--sections failover --scenarios small": "no section has both",
-		"--contenders redis":                    "choose from bare, franz-go, kafka, native, on-epoll, penstock, profiled, unmarked",
+		"--contenders redis":                    "choose from bare, beside-tls, franz-go, kafka, native, on-epoll, penstock, plaintext, profiled, unmarked",
 		"--write-doc x --scenarios small":       "needs every scenario of section kafka",
 		"--write-doc x --contenders kafka":      "cannot go with --contenders",
 		"--write-doc x --set a=b":               "cannot go with --set",

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -26,6 +27,7 @@ type broker struct {
 	deferral  time.Duration
 	jit       bool
 	setup     []report.Fact
+	tls       *tls.Config // if set, the load goes to the listener with TLS
 
 	nodes harness.Cluster // nil until the first stage
 	dir   string
@@ -102,7 +104,11 @@ func (b *broker) stageEmpty(ctx context.Context, w *load.Workload) (*stage, erro
 	for _, node := range b.nodes {
 		s.pids = append(s.pids, node.PID())
 	}
-	return s, w.Create(ctx, load.Endpoint{Addr: b.nodes[0].KafkaAddr})
+	at := load.Endpoint{Addr: b.nodes[0].KafkaAddr}
+	if b.tls != nil {
+		at = load.Endpoint{Addr: b.nodes[0].Listeners[tlsListener], TLS: b.tls}
+	}
+	return s, w.Create(ctx, at)
 }
 
 func verify(ctx context.Context, w *load.Workload) error {

@@ -33,8 +33,9 @@ func (e entrant) under(change func(*options)) entrant {
 // A venue is where contenders run.
 type venue struct {
 	*options
-	dataDir string   // temporary, shared by all contenders
-	pin     []string // goes before a server's command line
+	dataDir  string   // temporary, shared by all contenders
+	keyStore string   // if set, brokers get a listener with TLS
+	pin      []string // goes before a server's command line
 
 	serverCPU, loadCPU int
 }

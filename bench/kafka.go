@@ -64,8 +64,9 @@ func prepareKafka(ctx context.Context, v *venue, count int) (*broker, error) {
 			{Name: "Kafka's settings", Value: "`" + strings.Join(assignments(settings), " ") + "`"},
 		},
 		launch: func(ctx context.Context, dataDir string) (harness.Cluster, error) {
+			listeners, settings := v.secured(settings)
 			return harness.StartKafkaCluster(ctx, harness.KafkaOptions{
-				DataDir: dataDir, Settings: settings, JVMFlags: v.jvmFlags, Wrapper: v.pin,
+				DataDir: dataDir, Listeners: listeners, Settings: settings, JVMFlags: v.jvmFlags, Wrapper: v.pin,
 			}.Nodes(count))
 		},
 	}, nil

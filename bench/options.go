@@ -62,7 +62,7 @@ func parseOptions(args []string) (*options, error) {
 func (o *options) flagSet() *flag.FlagSet {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	scenarios, contenders := knownNames(sections())
-	flags.Func("sections", "comma-separated `names` from kafka, latency, scale, tools, native, cluster, failover, profiling (default all)", list(&o.sections))
+	flags.Func("sections", "comma-separated `names` from kafka, latency, scale, tools, native, tls, cluster, failover, profiling (default all)", list(&o.sections))
 	flags.Func("scenarios", "comma-separated `names` from "+strings.Join(scenarios, ", ")+" (default all)", list(&o.scenarios))
 	flags.Func("contenders", "comma-separated `names` from "+strings.Join(contenders, ", ")+" (default all)", list(&o.contenders))
 	flags.IntVar(&o.runs, "runs", publishedRuns, "measured runs of each contender in each scenario")

@@ -63,8 +63,9 @@ func penstockFrom(binary string, v *venue, count int) (*broker, error) {
 		deferral:  penstockDeferral,
 		setup:     []report.Fact{{Name: penstockName, Value: build + ", " + changes}},
 		launch: func(ctx context.Context, dataDir string) (harness.Cluster, error) {
+			listeners, settings := v.secured(v.penstockSettings)
 			return harness.StartPenstockCluster(ctx, harness.PenstockOptions{
-				Binary: binary, DataDir: dataDir, Settings: v.penstockSettings, Args: v.penstockArgs, Wrapper: v.pin,
+				Binary: binary, DataDir: dataDir, Listeners: listeners, Settings: settings, Args: v.penstockArgs, Wrapper: v.pin,
 			}.Nodes(count))
 		},
 	}, nil

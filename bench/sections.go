@@ -22,7 +22,7 @@ type section struct {
 
 func sections() []section {
 	return []section{
-		kafkaSection(), latencySection(), scaleSection(), toolsSection(), nativeSection(), clusterSection(), failoverSection(), profilingSection(),
+		kafkaSection(), latencySection(), scaleSection(), toolsSection(), nativeSection(), tlsSection(), clusterSection(), failoverSection(), profilingSection(),
 	}
 }
 

@@ -57,6 +57,24 @@ func TestACheckThatOnlyConnectsIsNotLogged(t *testing.T) {
 	}
 }
 
+func TestAHandshakeThatComputesDoesNotHoldUpItsReactor(t *testing.T) {
+	f := startEngine(t, Options{Reactors: 1})
+	server, client := tlsConfigs(t)
+	computing, finish := make(chan struct{}), make(chan struct{})
+	defer close(finish)
+	server.VerifyConnection = func(tls.ConnectionState) error {
+		close(computing)
+		<-finish
+		return nil
+	}
+	secure, plain := f.listen(), f.listen()
+	f.check(f.engine.ServeTLS(secure, server, f.open))
+	f.check(f.engine.Serve(plain, f.open))
+	f.check(tls.Client(f.dialTCP(secure.Addr().String()), client).HandshakeContext(t.Context()))
+	<-computing
+	f.roundTrip(f.dialTCP(plain.Addr().String()), frame(echo, []byte("hello")))
+}
+
 func TestShutdownEndsHandshakes(t *testing.T) {
 	f := startTLS(t, Options{})
 	conn := f.dialTCP(f.addr)
