@@ -59,6 +59,13 @@ func (f *File) SizeBytes() (int64, error) {
 	return stat.Size, err
 }
 
+// ModifiedNanos returns when the file was last written, in Unix time, or 0 if that cannot be told.
+func (f *File) ModifiedNanos() int64 {
+	var stat unix.Stat_t
+	_ = unix.Fstat(f.fd, &stat)
+	return stat.Mtim.Nano()
+}
+
 // Reserve gives the range disk blocks and extends the file over it, so that writing there cannot run out of
 // space. On a file system that cannot promise that, the error matches errors.ErrUnsupported.
 func (f *File) Reserve(fromBytes, toBytes int64) error {
@@ -110,6 +117,12 @@ func (f *File) NextData(positionBytes int64) (int64, bool) {
 		return positionBytes, !errors.Is(err, unix.ENXIO)
 	}
 	return next, true
+}
+
+// DropCleanPages makes the next read from a position on come from the device, except for pages that are still to be written.
+func (f *File) DropCleanPages(fromBytes int64) error {
+	const folioBytes = 2 << 20 // the kernel keeps a run of pages that the range covers only in part
+	return f.call("drop the pages of", func() error { return unix.Fadvise(f.fd, fromBytes&^(folioBytes-1), 0, unix.FADV_DONTNEED) })
 }
 
 // Sync makes the file's data and length durable.

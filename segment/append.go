@@ -198,6 +198,7 @@ func (l *Log) create(s *segment, first bool) error {
 		return err
 	}
 	f.warmBytes.Store(0)
+	f.trust.writtenBytes.Store(0)
 	s.file.Store(f)
 	return nil
 }

@@ -15,6 +15,7 @@ type File struct {
 	data  *mmap.File
 	store *Store
 	index index
+	trust trust
 	refs  atomic.Int64
 
 	// Boundaries that spare a reader the walk from an index entry. Each is true on its own and for ever, so
@@ -48,6 +49,7 @@ func (s *Store) newFile(data *mmap.File) *File {
 	f := &File{data: data, store: s}
 	f.refs.Store(1)
 	f.warmBytes.Store(maxSpan)
+	f.trust.writtenBytes.Store(maxSpan)
 	return f
 }
 

@@ -40,9 +40,9 @@ func (r Range) CopyTo(dst []byte) error {
 
 // Read finds the batches that q asks for, without a lock or an allocation while their segment is open.
 //
-// Without MayBlock it returns ErrWouldBlock unless the whole range is in the page cache. With MayBlock it reads
-// the range in and checks every batch on the way: it stops before a damaged one, and returns a *DamageError if
-// that is the first.
+// Without MayBlock it returns ErrWouldBlock unless the whole range is in the page cache, as this process wrote or
+// checked it. With MayBlock it reads the range in and checks every batch on the way: it stops before a damaged
+// one, and returns a *DamageError if that is the first.
 func (l *Log) Read(q Query) (r Range, err error) {
 	if r, err = l.readView(l.view.Load(), q); err == nil || !errors.Is(err, errReplaced) {
 		return r, err // the usual case, without the cost of a closure
@@ -110,6 +110,13 @@ func (c *cursor) read(q Query) (Range, error) {
 	if to == from {
 		return Range{NextOffset: q.Offset, More: more}, nil
 	}
+	if c.segment.sealed.Load() {
+		c.file.noticeChange()
+	}
+	cached := c.file.cached(from.positionBytes(), to.positionBytes())
+	if !cached {
+		c.file.trust.withdraw(c.end.positionBytes())
+	}
 	if c.mayBlock {
 		checked, err := c.segment.scan(c.file.data, from, to, func(boundary, batch.Batch) error { return nil })
 		if err != nil {
@@ -119,7 +126,8 @@ func (c *cursor) read(q Query) (Range, error) {
 			}
 			to, more = checked, true
 		}
-	} else if c.segment.suspect.Load() || !c.file.cached(from.positionBytes(), to.positionBytes()) {
+		c.file.trust.add(from.positionBytes(), to.positionBytes())
+	} else if !cached || c.segment.suspect.Load() || !c.file.trust.covers(from.positionBytes(), to.positionBytes()) {
 		return Range{}, ErrWouldBlock
 	}
 	c.file.served.Store(uint64(to))
@@ -209,12 +217,13 @@ func (c *cursor) feed(w *walk) (err error) {
 }
 
 func (c *cursor) readAndWalk(w *walk, chunk []byte) error {
-	if c.mayBlock {
+	if !c.file.data.ReadCached(chunk, w.at.positionBytes()) {
+		if c.file.trust.withdraw(c.end.positionBytes()); !c.mayBlock {
+			return ErrWouldBlock
+		}
 		if err := c.file.data.Read(chunk, w.at.positionBytes()); err != nil {
 			return c.segment.readFailure(w.at, err)
 		}
-	} else if !c.file.data.ReadCached(chunk, w.at.positionBytes()) {
-		return ErrWouldBlock
 	}
 	return w.over(chunk)
 }

@@ -78,9 +78,7 @@ func TestColdReadLeavesTheReactor(t *testing.T) {
 	y := openFixture(t, x.dir, x.options)
 	data := y.view.Load().active().file.Load().data
 	must(t, unix.Fadvise(data.Fd(), 0, 0, unix.FADV_DONTNEED))
-	var fileSystem unix.Statfs_t
-	must(t, unix.Statfs(x.dir, &fileSystem))
-	if fileSystem.Type != unix.EXT4_SUPER_MAGIC && fileSystem.Type != unix.XFS_SUPER_MAGIC {
+	if !onDisk(x.dir) {
 		t.Skip("dropping a file's pages needs ext4 or XFS under the temporary directory")
 	}
 	// The whole segment is located without a header, so only the check of its pages can refuse.

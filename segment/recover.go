@@ -86,6 +86,7 @@ func (r *recovery) publish() {
 		l.tail.reservedBytes, l.tail.openedAt = s.sizeBytes(), time.Now()
 		l.pace.segment, l.pace.endBytes = s, s.sizeBytes()
 		s.file.Load().warmBytes.Store(s.sizeBytes())
+		s.file.Load().trust.writtenBytes.Store(s.sizeBytes())
 	}
 	l.view.Store(v)
 }
@@ -111,6 +112,13 @@ func (r *recovery) recoverSegment(i int) error {
 	s.file.Store(f)
 	if err := r.resume(i, f, info.Size()); err != nil {
 		return err
+	}
+	// A page whose write failed stays in the cache as if it were written. Batches kept from
+	// there would never reach the disk, and all later ones would follow a hole.
+	if syncedBytes := r.syncedBytes(i); syncedBytes < info.Size() {
+		if err := f.data.DropCleanPages(syncedBytes); err != nil {
+			return err
+		}
 	}
 	end, scanErr := s.scan(f.data, s.loadEnd(), scanLimit(info.Size()), func(at boundary, b batch.Batch) error {
 		if at == 0 {

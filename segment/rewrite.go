@@ -86,6 +86,7 @@ func (r *Rewrite) copySegment(source *segment, filter func(batch.Batch) (batch.B
 		return err
 	}
 	defer f.Release()
+	f.trust.withdraw(source.sizeBytes()) // as in scanAfter
 	_, err = source.scan(f.data, 0, source.loadEnd(), func(at boundary, b batch.Batch) error {
 		kept, err := filter(b)
 		if err == nil && !r.changed && (len(kept) != len(b) || &kept[0] != &b[0]) {

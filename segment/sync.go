@@ -135,6 +135,7 @@ func (l *Log) seal(s *segment, nextBaseOffset int64) error {
 	if err := s.writeSealedIndex(entries, nextBaseOffset); err != nil {
 		return err
 	}
+	f.trust.modifiedNanos.Store(f.data.ModifiedNanos())
 	s.markSealed(footer{s.loadEnd(), s.maxTimestamp.Load(), nextBaseOffset, len(entries)})
 	l.store.cache.add(s, f)
 	return nil

@@ -131,6 +131,7 @@ func (l *Log) scanAfter(s *segment, skippable func(indexEntry) bool, visit func(
 		return segmentStart, err
 	}
 	defer f.Release()
+	f.trust.withdraw(s.sizeBytes()) // the scan may be cold, and make the kernel read ahead
 	entry := lastWhere(f.index.entries(), skippable)
 	_, err = s.scan(f.data, entry.at, s.loadEnd(), visit)
 	if asDamage(err) != nil && s.stale.Load() {

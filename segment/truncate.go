@@ -162,8 +162,4 @@ func (l *Log) reload(state State) error {
 }
 
 // lend records that a reader has been given the bytes up to a position.
-func (s *segment) lend(toBytes int64) {
-	for lent := s.lentBytes.Load(); lent < toBytes && !s.lentBytes.CompareAndSwap(lent, toBytes); {
-		lent = s.lentBytes.Load()
-	}
-}
+func (s *segment) lend(toBytes int64) { raise(&s.lentBytes, toBytes) }

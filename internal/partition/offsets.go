@@ -63,7 +63,7 @@ func (p *Partition) findOffset(timestampMillis, limitOffset int64) (segment.Foun
 		})
 	})
 	if err != nil {
-		return found, p.storageError("search", err)
+		return found, p.readError(err)
 	}
 	return found, nil
 }

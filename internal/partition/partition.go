@@ -3,6 +3,7 @@
 package partition
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -120,10 +121,19 @@ func (p *Partition) fail(code errcode.Code, message string) bool {
 	return first
 }
 
+const (
+	repairAdvice  = "see 'penstock log repair --help'"
+	restartAdvice = "remove the cause and restart the broker; after an input/output error, mount the file system afresh first"
+)
+
 // goOffline is for storage that can no longer be trusted. It lasts until a restart.
 func (p *Partition) goOffline(cause error) {
 	if p.fail(errcode.KafkaStorageError, fmt.Sprintf("%s is offline: %v", p.ID, cause)) {
-		p.store.logger.Error("partition is offline", "partition", p.ID, "cause", cause)
+		remedy := restartAdvice
+		if _, damaged := errors.AsType[*segment.DamageError](cause); damaged {
+			remedy = repairAdvice
+		}
+		p.store.logger.Error("partition is offline", "partition", p.ID, "cause", cause, "remedy", remedy)
 		p.store.hadFailure.Store(true)
 		p.store.options.Attention(p)
 	}

@@ -138,8 +138,17 @@ func (p *Partition) readLog(options ReadOptions, limitOffset int64) (segment.Ran
 	case errors.Is(err, segment.ErrOutOfRange):
 		return records, p.outOfRange(options.Offset)
 	default:
-		return records, p.storageError("read", err)
+		return records, p.readError(err)
 	}
+}
+
+// readError gives damage a code that clients report. They would retry a storage error in silence, for ever.
+func (p *Partition) readError(cause error) error {
+	if _, damaged := errors.AsType[*segment.DamageError](cause); !damaged || p.Err() != nil {
+		return p.storageError("read", cause)
+	}
+	p.store.limitedLogger.Error("cannot serve damaged records", "partition", p.ID, "cause", cause, "remedy", repairAdvice)
+	return errcode.New(errcode.CorruptMessage, "cannot read %s: %v", p.ID, cause)
 }
 
 func (p *Partition) outOfRange(offset int64) error {
