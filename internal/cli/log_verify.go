@@ -11,28 +11,30 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/penstock-broker/penstock/codec/batch"
+	"github.com/penstock-broker/penstock/internal/partition"
 	"github.com/penstock-broker/penstock/segment"
 )
 
 func newLogCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "log", Short: "Inspect and check log files",
-		Long: "Inspect and check log files. These commands only read, need no broker, and may run beside one.",
+		Use: "log", Short: "Inspect, check and repair log files",
+		Long: "Inspect, check and repair log files. These commands need no broker. Dump and verify only read, and may run beside one.",
 	}
-	cmd.AddCommand(newLogDumpCommand(), newLogVerifyCommand())
+	cmd.AddCommand(newLogDumpCommand(), newLogVerifyCommand(), newLogRepairCommand())
 	return cmd
 }
 
 // verdict is what was found in one partition or file.
 type verdict struct {
-	Path        string  `json:"path"`
-	Segments    int     `json:"segments"`
-	Batches     int64   `json:"batches"`
-	SizeBytes   int64   `json:"size_bytes"`
-	StartOffset int64   `json:"start_offset"`
-	EndOffset   int64   `json:"end_offset"`
-	Damage      []fault `json:"damage"`
-	TornTail    *fault  `json:"torn_tail"`
+	Path        string   `json:"path"`
+	Segments    int      `json:"segments"`
+	Batches     int64    `json:"batches"`
+	SizeBytes   int64    `json:"size_bytes"`
+	StartOffset int64    `json:"start_offset"`
+	EndOffset   int64    `json:"end_offset"`
+	Damage      []fault  `json:"damage"`
+	TornTail    *fault   `json:"torn_tail"`
+	BadIndexes  []string `json:"bad_indexes"`
 }
 
 type fault struct {
@@ -59,7 +61,7 @@ func newLogVerifyCommand() *cobra.Command {
 				return err
 			}
 			if damaged := slices.DeleteFunc(verdicts, func(v verdict) bool { return len(v.Damage) == 0 }); len(damaged) > 0 {
-				return fmt.Errorf("found damage in %s; 'penstock log dump --records FILE' shows what lies before it, and \"Repairing damage\" in docs/storage.md what to do", counted(len(damaged), "log"))
+				return fmt.Errorf("found damage in %s; 'penstock log repair --help' says what to do", counted(len(damaged), "log"))
 			}
 			return nil
 		},
@@ -74,6 +76,10 @@ func verdictTable(verdicts []verdict) table {
 		result := "ok"
 		if f := v.TornTail; f != nil {
 			notes.add(fmt.Sprintf("%s has an unfinished write at byte %d, which is not damage: a broker is making it, or the next start cuts it off", f.File, f.PositionBytes))
+		}
+		for _, path := range v.BadIndexes {
+			result = "bad index"
+			notes.add(path + " is missing or damaged, which costs no records: the broker rebuilds it when it next opens the segment")
 		}
 		for _, f := range v.Damage {
 			result = "DAMAGED"
@@ -97,20 +103,32 @@ func verifyPath(path string) (verdicts []verdict, err error) {
 		if logs, err = partitionsIn(path); err != nil {
 			return nil, err
 		}
-		verify = segment.Verify
+		verify = verifyPartition
 	}
 	for _, log := range logs {
 		r, err := verify(log)
 		if err != nil {
 			return nil, err
 		}
-		v := verdict{log, r.Segments, r.Batches, r.SizeBytes, r.StartOffset, r.EndOffset, []fault{}, (*fault)(r.TornTail)}
+		v := verdict{log, r.Segments, r.Batches, r.SizeBytes, r.StartOffset, r.EndOffset, []fault{}, (*fault)(r.TornTail), append([]string{}, r.BadIndexes...)}
 		for _, damage := range r.Damage {
 			v.Damage = append(v.Damage, fault(*damage))
 		}
 		verdicts = append(verdicts, v)
 	}
 	return verdicts, nil
+}
+
+func verifyPartition(dir string) (segment.Report, error) {
+	r, err := segment.Verify(dir)
+	if err != nil {
+		return r, err
+	}
+	damage, err := partition.VerifyAborted(dir)
+	if damage != nil {
+		r.Damage = append(r.Damage, damage)
+	}
+	return r, err
 }
 
 // verifyFile takes an unfinished write for damage, since only the partition's directory says how much was synced.

@@ -59,17 +59,19 @@ func TestDamageInSyncedDataIsReportedAndNotCut(t *testing.T) {
 			broker := fixture.Penstock(t, harness.PenstockOptions{})
 			b := newBystander(t, broker, "events", map[string]string{"segment.bytes": smallSegments})
 			b.roundTrip(8, 300_000) // three to a segment
+			other := newScribe(t, broker, "other", nil)
+			other.write(1, 100)
 			fixture.Must(t, "stop", broker.Stop())
 			segments, _ := filepath.Glob(filepath.Join(broker.DataDir, "events-0", "*.log"))
 			if len(segments) != active+1 {
 				t.Fatalf("got segments %v, want %d", segments, active+1)
 			}
-			testDamage(t, b, segments[tc.segment], tc.harm)
+			testDamage(t, b, other, segments[tc.segment], tc.harm)
 		})
 	}
 }
 
-func testDamage(t *testing.T, b *bystander, path string, harm harm) {
+func testDamage(t *testing.T, b *bystander, other *scribe, path string, harm harm) {
 	original := readOrNil(t, path)
 	damaged, positionBytes := harm(bytes.Clone(original))
 	fixture.Must(t, "remove the segment", os.Remove(path))
@@ -90,6 +92,8 @@ func testDamage(t *testing.T, b *bystander, path string, harm harm) {
 		return fmt.Errorf("no line says %q", report)
 	})
 	reader.Close()
+	other.write(1, 100)
+	other.check()
 	b.broker.Kill()
 	if left := readOrNil(t, path); !bytes.Equal(left, damaged) {
 		t.Fatalf("the broker changed the damaged file, from %d to %d bytes", len(damaged), len(left))

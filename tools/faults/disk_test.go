@@ -21,11 +21,17 @@ func TestFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
 	b := newBystander(t, broker, "events", nil)
 	b.roundTrip(3, largeValueBytes)
 
+	other := newScribe(t, broker, "other", nil)
+	other.write(1, 100)
+
 	var releases []func()
 	fill := func() { releases = append(releases, disktest.Fill(t, dir)) }
 	fill()
 	b.writeUntilRefused()
 	b.checkLog()
+	awaitLine(t, broker, `level=ERROR msg="storage failed" partition=events-0 action="write to" cause="[^"]*no space left on device`)
+	other.write(1, 100) // into the space that it has reserved
+	other.check()
 
 	t.Log("restart on the full disk after kill -9")
 	broker.Kill()
@@ -41,6 +47,8 @@ func TestFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
 	fixture.Must(t, "restart", broker.Restart(t.Context()))
 	b.checkLog()
 	b.writeUntilRefused()
+
+	other.check()
 
 	t.Log("a client that keeps retrying succeeds once there is space")
 	produced := make(chan error, 1)
