@@ -88,7 +88,7 @@ func (b Batch) DeleteHorizon() int64 {
 	if b[flagsAt]&deleteHorizonFlag == 0 {
 		return absent
 	}
-	return b.BaseTimestamp()
+	return b.baseTimestamp()
 }
 
 // LastOffsetDelta returns LastOffset minus BaseOffset.
@@ -98,8 +98,8 @@ func (b Batch) LastOffsetDelta() int32 { return b.int32At(lastOffsetDeltaAt) }
 // the number of offsets.
 func (b Batch) RecordCount() int32 { return b.int32At(recordCountAt) }
 
-// BaseTimestamp returns the Unix milliseconds that records' timestamps are relative to.
-func (b Batch) BaseTimestamp() int64 { return b.int64At(baseTimestampAt) }
+// baseTimestamp returns the Unix milliseconds that records' timestamps are relative to.
+func (b Batch) baseTimestamp() int64 { return b.int64At(baseTimestampAt) }
 
 // MaxTimestamp returns the largest record timestamp in Unix milliseconds, or -1.
 func (b Batch) MaxTimestamp() int64 { return b.int64At(maxTimestampAt) }

@@ -30,7 +30,7 @@ func TestAccessorsReadWhatKmsgWrites(t *testing.T) {
 		}
 		got := kmsg.RecordBatch{
 			FirstOffset: b.BaseOffset(), Length: int32(b.Size() - 12), PartitionLeaderEpoch: b.LeaderEpoch(), Magic: b.Magic(),
-			Attributes: attributes, LastOffsetDelta: b.LastOffsetDelta(), FirstTimestamp: b.BaseTimestamp(), MaxTimestamp: b.MaxTimestamp(),
+			Attributes: attributes, LastOffsetDelta: b.LastOffsetDelta(), FirstTimestamp: b.baseTimestamp(), MaxTimestamp: b.MaxTimestamp(),
 			ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(), FirstSequence: b.BaseSequence(), NumRecords: b.RecordCount(),
 		}
 		if len(b) != HeaderBytes || !reflect.DeepEqual(got, want) || b.LastOffset() != want.FirstOffset+int64(want.LastOffsetDelta) {

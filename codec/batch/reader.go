@@ -74,7 +74,7 @@ func (b Batch) timestamp(delta int64) int64 {
 	if b.LogAppendTime() {
 		return b.MaxTimestamp()
 	}
-	return b.BaseTimestamp() + delta
+	return b.baseTimestamp() + delta
 }
 
 func malformed(index int32, b Batch, cause error) error {

@@ -63,7 +63,7 @@ func (w *Rewriter) Finish(deleteHorizonMillis int64) Batch {
 	case deleteHorizonMillis == absent:
 		out = w.assemble(w.kept, original.Compression(), 0)
 	default:
-		w.rebased = appendRebased(w.rebased[:0], w.kept, original.BaseTimestamp()-deleteHorizonMillis)
+		w.rebased = appendRebased(w.rebased[:0], w.kept, original.baseTimestamp()-deleteHorizonMillis)
 		out = w.assemble(w.rebased, original.Compression(), 0)
 		out[flagsAt] |= deleteHorizonFlag
 		out.putInt64(baseTimestampAt, deleteHorizonMillis)

@@ -124,7 +124,7 @@ func checkPayload(b Batch, rules *Rules) (maxTimestamp int64, err error) {
 }
 
 func checkRecords(b Batch, records []byte, rules *Rules) (maxTimestamp int64, err error) {
-	oldest, newest, ok := skim(records, b.RecordCount(), b.BaseTimestamp(), rules.RequireKey)
+	oldest, newest, ok := skim(records, b.RecordCount(), b.baseTimestamp(), rules.RequireKey)
 	inRange := rules.LogAppendTime || (oldest >= rules.MinTimestamp && newest <= rules.MaxTimestamp)
 	if ok && inRange && !b.LogAppendTime() {
 		return max(newest, absent), nil

@@ -95,7 +95,7 @@ func TestSkimAgreesWithExamine(t *testing.T) {
 func TestSkimTakesOrdinaryBatches(t *testing.T) {
 	for _, s := range shapes {
 		b := Batch(draftOf(s.records()).bytes())
-		oldest, newest, ok := skim(b[HeaderBytes:], b.RecordCount(), b.BaseTimestamp(), s.keyBytes > 0)
+		oldest, newest, ok := skim(b[HeaderBytes:], b.RecordCount(), b.baseTimestamp(), s.keyBytes > 0)
 		if !ok || oldest != someTime || newest != b.MaxTimestamp() {
 			t.Errorf("%s: got %d, %d, %v", s.name, oldest, newest, ok)
 		}

@@ -5,7 +5,6 @@ package kafka
 // id from 13, and the replica id moves into a tagged field in 15. No other
 // tagged field is read. The hint about a new leader is written from 16.
 const (
-	FetchKey             = 1
 	FetchMinVersion      = 4
 	FetchFlexibleVersion = 12
 	FetchMaxVersion      = 18

@@ -11,7 +11,7 @@ import (
 func TestRequestHeaderMatchesKmsg(t *testing.T) {
 	forVersions(FetchMinVersion, FetchMaxVersion, 10, func(r random) {
 		twin, clientID := r.fetchRequest(), r.nullableText()
-		want := RequestHeader{FetchKey, r.version, r.int32(), nullableBytes(clientID)}
+		want := RequestHeader{kmsg.Fetch.Int16(), r.version, r.int32(), nullableBytes(clientID)}
 		formatter := kmsg.NewRequestFormatter()
 		if clientID != nil {
 			formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(*clientID))

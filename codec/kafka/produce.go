@@ -3,7 +3,6 @@ package kafka
 // The versions of Produce. Responses gain the log start offset in 5 and error
 // messages in 8, the hint about a new leader in 10, and topics go by id from 13.
 const (
-	ProduceKey             = 0
 	ProduceMinVersion      = 3
 	ProduceFlexibleVersion = 9
 	ProduceMaxVersion      = 13
