@@ -29,6 +29,7 @@ type input struct {
 	// afterLargeFrame makes the next read short: large frames come in runs, and
 	// what a read brings of one has to be copied to its region.
 	afterLargeFrame bool
+	rationed        bool
 
 	surplus   surplus
 	endHeld   bool // close_notify follows the surplus
@@ -37,6 +38,17 @@ type input struct {
 
 func (in *input) hasRoomForFrame() bool {
 	return in.region != nil && in.frameBytes > 0 && cap(in.unread) >= in.frameBytes
+}
+
+// Ration is for a handler that may leave input unconsumed for long, as under a quota. From now on the connection reads
+// no further ahead than its allowance or one frame, and is soon closed if it still holds memory that others need.
+func (c *Conn) Ration() {
+	if c.input.rationed || c.closed {
+		return
+	}
+	if c.input.rationed = true; c.ring != nil {
+		_ = c.loop.poller.watch(c.fd, c.interest, c.interest) // stops the ring from receiving, and cannot fail
+	}
 }
 
 func (c *Conn) mayDeliver() bool {
@@ -68,7 +80,7 @@ func (c *Conn) read() {
 
 // affordableScratch is as much as can be paid for, since whatever is read must be kept.
 func (c *Conn) affordableScratch() []byte {
-	if c.input.afterLargeFrame || !c.loop.engine.budget.hasRoom() {
+	if c.input.afterLargeFrame || c.input.rationed || !c.loop.engine.budget.hasRoom() {
 		c.input.afterLargeFrame = false
 		return c.loop.scratch[:allowanceBytes]
 	}

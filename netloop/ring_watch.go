@@ -90,7 +90,7 @@ func (p *ringPoller) wanted(w *watch) operation {
 		return opReadable
 	case !c.wantsInput() || c.input.held():
 		return opNone
-	case !p.supplying || w.directReads > 0 || c.input.region != nil:
+	case !p.supplying || w.directReads > 0 || c.input.region != nil || c.input.rationed:
 		return opReadable
 	default:
 		return opReceive

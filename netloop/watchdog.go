@@ -90,6 +90,8 @@ func (c *Conn) stall() error {
 		return fmt.Errorf("the peer stopped reading with %d bytes still to send, and others need the memory", c.output.queue.PendingBytes())
 	case inputWanted && in.frameBytes > 0 && c.frameIsStuck():
 		return fmt.Errorf("a frame stalled after %d of %d bytes, and others need the memory", len(in.unread), in.frameBytes)
+	case inputWanted && in.rationed && in.frameBytes == 0:
+		return fmt.Errorf("%d bytes of requests are being held back, and others need the memory", len(in.unread)+len(in.surplus.data))
 	case inputWanted && c.watch.stalledPeriods >= brokerStallPeriods:
 		return fmt.Errorf("%d bytes of requests wait behind one that does not finish, and others need the memory", len(in.unread)+len(in.surplus.data))
 	default:

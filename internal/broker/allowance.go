@@ -2,6 +2,7 @@ package broker
 
 import (
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -55,6 +56,15 @@ func (c *Caller) NoteThrottled(delay time.Duration) {
 	c.broker.access.throttledMillis.Add(uint64(max(delay.Milliseconds(), 0)))
 }
 
+// A measured request keeps its thread even while it waits, and Go ends a process that has 10,000 threads.
+// Requests beyond maxPinnedThreads are charged the time that they took, up to unmeasuredCost.
+const (
+	maxPinnedThreads = 32
+	unmeasuredCost   = time.Millisecond
+)
+
+var pinnedThreads atomic.Int32
+
 // Metered runs a control request and charges its CPU time, so that waiting for a rebalance or the controller is free.
 // It returns how long the caller must be held back. A request that parks is not measured, as it would hold a thread meanwhile.
 func Metered(gauges *quota.Gauges, parks bool, run func()) time.Duration {
@@ -62,6 +72,13 @@ func Metered(gauges *quota.Gauges, parks bool, run func()) time.Duration {
 		run()
 		return 0
 	}
+	if pinnedThreads.Add(1) > maxPinnedThreads {
+		pinnedThreads.Add(-1)
+		began := time.Now()
+		run()
+		return gauges[quota.Requests].UseTime(min(time.Since(began), unmeasuredCost), time.Now())
+	}
+	defer pinnedThreads.Add(-1)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	began := threadTime()

@@ -130,10 +130,48 @@ func (c *Caller) ListGroups(ctx context.Context, request *group.ListRequest) ([]
 	return slices.DeleteFunc(groups, func(g group.Summary) bool { return !c.May(auth.Describe, auth.Group(g.Group)) }), err
 }
 
-// DescribeGroup needs Describe on the group. The coordinator has a method for each way to describe one.
-func DescribeGroup[Description any](ctx context.Context, c *Caller, groupID string, describe func(context.Context, string) (Description, error)) (none Description, _ error) {
+// DescribeGroup needs Describe on the group.
+func (c *Caller) DescribeGroup(ctx context.Context, groupID string) (group.Description, error) {
+	if err := c.Need(auth.Describe, auth.Group(groupID)); err != nil {
+		return group.Description{}, err
+	}
+	return c.broker.Groups.Describe(ctx, groupID)
+}
+
+// DescribeConsumers needs Describe on the group and, as in Kafka, on each topic that its members are assigned.
+func (c *Caller) DescribeConsumers(ctx context.Context, groupID string) (none group.ConsumerDescription, _ error) {
 	if err := c.Need(auth.Describe, auth.Group(groupID)); err != nil {
 		return none, err
 	}
-	return describe(ctx, groupID)
+	description, err := c.broker.Groups.DescribeConsumers(ctx, groupID)
+	for _, member := range description.Members {
+		if denial := c.needToSee(slices.Concat(member.Assignment, member.Target)); denial != nil {
+			return none, denial
+		}
+	}
+	return description, err
+}
+
+// DescribeEither needs what DescribeGroup or DescribeConsumers would.
+func (c *Caller) DescribeEither(ctx context.Context, groupID string) (none group.Description, _ error) {
+	if err := c.Need(auth.Describe, auth.Group(groupID)); err != nil {
+		return none, err
+	}
+	description, err := c.broker.Groups.DescribeEither(ctx, groupID)
+	if denial := c.needToSee(description.Assigned); denial != nil {
+		return none, denial
+	}
+	return description, err
+}
+
+func (c *Caller) needToSee(partitions []group.PartitionID) error {
+	image := c.broker.Cluster.Image()
+	for id := range group.ByTopic(partitions) {
+		if topic := image.TopicByID(id); topic != nil {
+			if err := c.Need(auth.Describe, auth.Topic(topic.Name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -29,10 +29,12 @@ func (c *Caller) VisibleTopics(image *cluster.Image) []*cluster.Topic {
 	return slices.DeleteFunc(image.SortedTopics(), func(t *cluster.Topic) bool { return !c.May(auth.Describe, auth.Topic(t.Name)) })
 }
 
-// FindTopics looks up topics for their metadata. With create, it first makes those missing ones that the settings and the caller's rights allow.
-func (c *Caller) FindTopics(ctx context.Context, refs []cluster.TopicRef, create bool) (*cluster.Image, []cluster.Result) {
+// FindTopics looks up topics for their metadata. With create, it first makes those missing ones that the settings, and the caller's rights and quotas, allow.
+func (c *Caller) FindTopics(ctx context.Context, refs []cluster.TopicRef, create bool, gauges *quota.Gauges) (*cluster.Image, []cluster.Result) {
 	image, results := c.broker.Cluster.Image(), make([]cluster.Result, len(refs))
 	var missing []string
+	mutations := Mutations{Gauges: gauges, Strict: true}
+	cost := func() int { return int(image.Settings.NumPartitions) }
 	for i, ref := range refs {
 		r := &results[i]
 		if r.Ref = ref; !ref.ByName {
@@ -40,7 +42,8 @@ func (c *Caller) FindTopics(ctx context.Context, refs []cluster.TopicRef, create
 		}
 		r.Err = c.Need(auth.Describe, auth.Topic(ref.Name))
 		if r.Err == nil && create && image.Settings.AutoCreateTopics && image.Topic(ref.Name) == nil {
-			if r.Err = c.needToCreate(ref.Name); r.Err == nil {
+			// Over its quota, a client finds the topic missing and asks again.
+			if r.Err = c.needToCreate(ref.Name); r.Err == nil && cluster.CheckTopicName(ref.Name) == nil && mutations.take(cost) == nil {
 				missing = append(missing, ref.Name)
 			}
 		}

@@ -80,6 +80,7 @@ func (m *machine) describeEither(groupID string) (Description, error) {
 		description.Members = append(description.Members, Member{
 			Identity: Identity{mb.id, mb.instanceID}, ClientID: mb.clientID, ClientHost: mb.clientHost, Assignment: g.encodeAssignment(mb),
 		})
+		description.Assigned = append(description.Assigned, mb.assigned.partitionSet...)
 	}
 	return description, nil
 }

@@ -163,4 +163,6 @@ type Description struct {
 	Summary
 	Protocol string
 	Members  []Member
+	// Assigned is what the members of a KIP-848 group hold. A classic group's assignments are opaque.
+	Assigned []PartitionID
 }

@@ -74,6 +74,9 @@ func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 			return len(input), 0
 		}
 		if len(rest) < sizeBytes {
+			if served != nil && served.key == kmsg.Produce && c.postponesUpload(rest) {
+				return consumedBytes, 0
+			}
 			return consumedBytes, sizeBytes
 		}
 		c.request = c.probe.Begin(probe.Kafka+probe.Operation(served.key), sizeBytes)

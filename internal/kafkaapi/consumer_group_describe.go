@@ -5,12 +5,9 @@ package kafkaapi
 // DescribeGroups. Unlike Kafka, a repeated group is answered once.
 
 import (
-	"slices"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/internal/auth"
-	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
@@ -25,13 +22,8 @@ const (
 func (s *Server) consumerGroupDescribe(from *caller, request *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
 	response := kmsg.NewPtrConsumerGroupDescribeResponse()
 	for _, id := range distinct(request.Groups) {
-		description, err := broker.DescribeGroup(from.ctx, from.Caller, id, s.broker.Groups.DescribeConsumers)
+		description, err := from.DescribeConsumers(from.ctx, id)
 		image := s.broker.Cluster.Image()
-		if err == nil {
-			if err = needToSeeAssignments(from, image, description.Members); err != nil {
-				description = group.ConsumerDescription{}
-			}
-		}
 		answer := kmsg.NewConsumerGroupDescribeResponseGroup()
 		answer.Group, answer.ErrorCode, answer.ErrorMessage = id, int16(errcode.Of(err)), errcode.MessageOf(err)
 		answer.State, answer.AssignorName = string(description.State), description.Assignor
@@ -45,21 +37,6 @@ func (s *Server) consumerGroupDescribe(from *caller, request *kmsg.ConsumerGroup
 		response.Groups = append(response.Groups, answer)
 	}
 	return response
-}
-
-// needToSeeAssignments refuses the whole group, as Kafka does, if the caller may not describe one of its topics.
-func needToSeeAssignments(from *caller, image *cluster.Image, members []group.ConsumerMember) error {
-	var permit broker.Permit
-	for i := range members {
-		for id := range group.ByTopic(slices.Concat(members[i].Assignment, members[i].Target)) {
-			if topic := image.TopicByID(id); topic != nil {
-				if err := from.NeedOnTopic(auth.Describe, topic.Name, &permit); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }
 
 func wireConsumer(image *cluster.Image, member *group.ConsumerMember) kmsg.ConsumerGroupDescribeResponseGroupMember {

@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-broker/penstock/internal/auth"
-	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
 )
@@ -19,7 +18,7 @@ func (s *Server) describeGroups(from *caller, request *kmsg.DescribeGroupsReques
 	ids := distinct(request.Groups)
 	response.Groups = make([]kmsg.DescribeGroupsResponseGroup, len(ids))
 	for i, id := range ids {
-		description, err := broker.DescribeGroup(from.ctx, from.Caller, id, s.broker.Groups.Describe)
+		description, err := from.DescribeGroup(from.ctx, id)
 		if errcode.Of(err) == errcode.GroupIDNotFound {
 			description.State = group.Dead
 			if request.Version < 6 {

@@ -24,7 +24,7 @@ func (s *Server) metadata(from *caller, request *kmsg.MetadataRequest) *kmsg.Met
 		return refuseMetadata(refs)
 	}
 
-	image, found := from.FindTopics(from.ctx, refs, request.Version < 4 || request.AllowAutoTopicCreation)
+	image, found := from.FindTopics(from.ctx, refs, request.Version < 4 || request.AllowAutoTopicCreation, from.mutations.Gauges)
 	listener := from.Entrance.Listener
 	response := kmsg.NewPtrMetadataResponse()
 	response.ClusterID, response.ControllerID = &image.ClusterID, image.LiveController(s.broker.Cluster.ControllerID())

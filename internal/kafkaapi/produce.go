@@ -61,6 +61,13 @@ func (c *connection) produce(frame []byte) progress {
 	return c.produceOffLoop(len(frame), len(request.Partitions), answer, options)
 }
 
+// postponesUpload takes the start of a Produce, which may end before its client id does.
+func (c *connection) postponesUpload(start []byte) bool {
+	var header kafka.RequestHeader
+	_, err := header.Decode(start[lengthBytes:])
+	return err == nil && c.throttle.PostponesUpload(header.ClientID)
+}
+
 // produceOffLoop appends the batches that answer has no result for yet.
 func (c *connection) produceOffLoop(frameBytes, partitions int, answer *produceAnswer, options partition.AppendOptions) progress {
 	options.MayBlock = true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/brokertest"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/quota"
@@ -107,4 +108,60 @@ func TestAnAddressOverItsConnectionRateIsClosed(t *testing.T) {
 		_ = broker.Dial().Close()
 		return strings.Contains(broker.Log(), "over its connection_creation_rate")
 	})
+}
+
+func TestAnOverdrawnProducerWaitsOutsideTheSharedMemory(t *testing.T) {
+	t.Parallel()
+	broker := brokertest.StartSecured(t, openToAll)
+	topic, large := broker.CreateTopic(1), strings.Repeat("x", 900_000)
+	broker.SetQuota(quotaOfAlice, quota.Produce, 1)
+	broker.DialAs("alice").Append(topic, large)
+	kafkaConn, nativeConn := broker.DialAs("alice"), broker.DialNativeAs("alice")
+	brokertest.Do[kmsg.Response](kafkaConn, &kmsg.MetadataRequest{Version: 9})
+	nativeConn.Open(0, topic.Name, 0)
+	request := topic.ProduceRequest(9, plainBatch(large))
+	go func() { _, _ = kafkaConn.Write(kafkaConn.Frames(request)) }()
+	header := []byte{byte(native.OpProduce), 0, 0, 0, 0, 9, 0, 0x0e, 0, 0}
+	go func() { _, _ = nativeConn.Write(append(header, make([]byte, 0x0e0000)...)) }()
+	brokertest.Eventually(t, "both have been put off for a while", func() bool {
+		seconds, _ := broker.Metrics().Sum("throttled_seconds_total")
+		return seconds > 33
+	})
+	if used, _ := broker.Metrics().Sum(`budget_used_bytes budget="small_frames"`); used != 0 {
+		t.Errorf("they hold %.0f bytes", used)
+	}
+}
+
+func TestHeldConnectionsMakeWayForOthers(t *testing.T) {
+	t.Parallel()
+	broker := brokertest.StartSecured(t, openToAll)
+	topic := broker.CreateTopic(1)
+	broker.SetQuota(quotaOfAlice, quota.Produce, 1)
+	broker.DialAs("alice").Append(topic, strings.Repeat("x", 1000))
+	request := topic.ProduceRequest(9, plainBatch(strings.Repeat("x", 900_000)))
+	brokertest.Eventually(t, "one is closed", func() bool {
+		for range 10 {
+			conn := broker.DialAs("alice")
+			go func() { _, _ = conn.Write(conn.Frames(request)) }()
+		}
+		brokertest.Do[kmsg.Response](broker.DialAs("bob"), request)
+		return strings.Contains(broker.Log(), "others need the memory")
+	})
+	if !strings.Contains(broker.Log(), "are being held back") {
+		t.Error("they were given the patience that a slow request gets")
+	}
+}
+
+func TestNoWayOfCreatingEscapesTheMutationRate(t *testing.T) {
+	t.Parallel()
+	broker := brokertest.StartSecured(t, openToAll)
+	broker.SetQuota(quotaOfAlice, quota.Mutations, 0.001)
+	request := &kmsg.MetadataRequest{Version: 9, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: new("a")}, {Topic: new("b")}}}
+	if codes := brokertest.Codes(brokertest.Do[kmsg.Response](broker.DialAs("alice"), request)); !slices.Equal(codes, []errcode.Code{errcode.UnknownTopicOrPartition}) {
+		t.Errorf("asking for two topics: errors %v", codes)
+	}
+	code := broker.DialNativeAs("alice").Try(native.OpCreateTopic, &native.CreateTopic{Name: "c", Partitions: 1, ReplicationFactor: 1}, &native.Topic{})
+	if code != errcode.ThrottlingQuotaExceeded {
+		t.Errorf("on the native port: %v", code)
+	}
 }

@@ -84,6 +84,9 @@ func (c *connection) Receive(input []byte) (consumedBytes, frameBytes int) {
 		}
 		sizeBytes := native.HeaderBytes + int(header.PayloadBytes)
 		if len(rest) < sizeBytes {
+			if header.Opcode == native.OpProduce && c.throttle.PostponesUpload(c.clientID) {
+				return consumedBytes, 0
+			}
 			return consumedBytes, sizeBytes
 		}
 		switch c.dispatch(header, rest[native.HeaderBytes:sizeBytes]) {

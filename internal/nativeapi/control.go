@@ -50,7 +50,7 @@ func (c *connection) control(served *operation, header native.Header, payload []
 		state.wideTurn, state.sendTurn, state.closed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	}
 	request, from := c.request, new(c.caller)
-	from.mutations.Gauges = c.throttle.Gauges
+	from.mutations = broker.Mutations{Gauges: c.throttle.Gauges, Strict: true}
 	request.Enter(probe.Queue)
 	var costBytes int64
 	if state.running >= freeControls || len(payload) > freeControlBytes {

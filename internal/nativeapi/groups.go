@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/penstock-broker/penstock/codec/native"
-	"github.com/penstock-broker/penstock/internal/broker"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/group"
 )
@@ -69,7 +68,7 @@ func (s *Server) listGroups(from *caller, _ *native.Empty) (native.Message, erro
 }
 
 func (s *Server) describeGroup(from *caller, request *native.Name) (native.Message, error) {
-	description, err := broker.DescribeGroup(from.ctx, from.Caller, request.Name, s.broker.Groups.DescribeEither)
+	description, err := from.DescribeEither(from.ctx, request.Name)
 	return &native.GroupDescription{
 		GroupSummary: summarize(&description.Summary), Protocol: description.Protocol, Members: describeMembers(description.Members),
 	}, err

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/auth"
 	"github.com/penstock-broker/penstock/internal/brokertest"
@@ -219,4 +221,28 @@ func TestASessionEndsAtItsLifetime(t *testing.T) {
 	t.Parallel()
 	broker := brokertest.StartSecured(t, map[string]string{"connections.max.reauth.ms": "50"})
 	expectText(t, broker.DialNativeAs("alice").ExpectGoodbye().Message, "connections.max.reauth.ms (50)")
+}
+
+func TestAConsumerGroupHidesTopicsThatMayNotBeDescribed(t *testing.T) {
+	t.Parallel()
+	broker := brokertest.StartSecured(t, nil)
+	topic, root, alice := broker.CreateTopic(1), broker.Dial(), broker.DialNativeAs("alice")
+	brokertest.Do[kmsg.Response](root, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+	heartbeat := &kmsg.ConsumerGroupHeartbeatRequest{
+		Version: 1, Group: "g", MemberID: "m", RebalanceTimeoutMillis: 60_000,
+		SubscribedTopicNames: []string{topic.Name}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+	}
+	brokertest.Eventually(t, "the member has the topic", func() bool {
+		answer := brokertest.Do[*kmsg.ConsumerGroupHeartbeatResponse](root, heartbeat)
+		heartbeat.MemberEpoch = answer.MemberEpoch
+		return answer.Assignment != nil && len(answer.Assignment.Topics) > 0
+	})
+	seeGroup := rightsOn(auth.Group("g"))(auth.Describe)
+	var described native.GroupDescription
+	broker.SetRights(seeGroup)
+	expectEqual(t, "without the topic", alice.Try(native.OpDescribeGroup, &native.Name{Name: "g"}, &described), errcode.TopicAuthorizationFailed)
+	broker.SetRights(seeGroup, rightsOn(auth.Topic(topic.Name))(auth.Describe))
+	if alice.Do(native.OpDescribeGroup, &native.Name{Name: "g"}, &described); !bytes.Contains(described.Members[0].Assignment, []byte(topic.Name)) {
+		t.Errorf("with the topic: %+v", described)
+	}
 }

@@ -20,7 +20,7 @@ func (s *Server) metadata(from *caller, request *native.MetadataQuery) (native.M
 			refs = append(refs, cluster.Named(name))
 		}
 	}
-	image, found := from.FindTopics(from.ctx, refs, request.Create)
+	image, found := from.FindTopics(from.ctx, refs, request.Create, from.mutations.Gauges)
 	answer := &native.Metadata{ControllerID: image.LiveController(s.broker.Cluster.ControllerID())}
 	for _, b := range image.Brokers {
 		if !b.Fenced {

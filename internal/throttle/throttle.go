@@ -34,6 +34,8 @@ type Throttle struct {
 	timer           *netloop.Timer
 	until           time.Time
 	holding, lifted bool
+	// admitted is set from a large Produce's header until its last byte.
+	admitted bool
 }
 
 // Start applies the quota on new connections.
@@ -47,8 +49,13 @@ func (t *Throttle) Start(conn *netloop.Conn, caller *broker.Caller) error {
 // Begin finds the quotas for some work on the reactor, and reports whether there are any. The caller must have authenticated.
 func (t *Throttle) Begin(clientID []byte) bool {
 	t.Gauges = t.caller.Gauges(clientID, &t.allowance)
-	t.Resume()
-	return t.Gauges != nil
+	if t.Gauges == nil {
+		return false
+	}
+	if t.began = time.Now(); t.Gauges[quota.Produce].Delay(t.began) > 0 {
+		t.conn.Ration()
+	}
+	return true
 }
 
 // Resume is for work that goes on after a wait, which is not charged.
@@ -68,9 +75,21 @@ func (t *Throttle) Overdraft(kind quota.Kind) time.Duration {
 
 // Postpones is Overdraft for a request, and holds the connection if that is to wait.
 func (t *Throttle) Postpones(kind quota.Kind) bool {
+	if t.admitted {
+		return false
+	}
 	pause := t.Overdraft(kind)
 	t.Hold(pause)
 	return pause > 0
+}
+
+// PostponesUpload judges a Produce of which only the start has come. Later it would wait in memory that others need.
+func (t *Throttle) PostponesUpload(clientID []byte) bool {
+	if !t.Begin(clientID) {
+		return false
+	}
+	t.admitted = !t.Postpones(quota.Produce)
+	return !t.admitted
 }
 
 // Charge records bytes of one kind and the time since Begin, and returns the delay that they have earned.
@@ -88,7 +107,7 @@ func (t *Throttle) Charge(kind quota.Kind, sizeBytes int) time.Duration {
 
 // Settle is Charge and Hold, and returns the delay as Kafka's answers carry it.
 func (t *Throttle) Settle(kind quota.Kind, sizeBytes int) (delayMillis int32) {
-	if t.Gauges == nil {
+	if t.admitted = false; t.Gauges == nil {
 		return 0
 	}
 	delay := t.Charge(kind, sizeBytes)
@@ -104,6 +123,7 @@ func (t *Throttle) Hold(delay time.Duration) {
 	if delay <= 0 || t.lifted {
 		return
 	}
+	t.conn.Ration()
 	delay = min(delay, MaxHold)
 	until, added := time.Now().Add(delay), delay
 	if t.holding {
