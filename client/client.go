@@ -9,6 +9,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -28,11 +29,17 @@ type Config struct {
 	Brokers []string
 	// ClientID names this program in the broker's log and in descriptions of groups.
 	ClientID string
+	// TLS, if set, encrypts every connection. Certificates in it make that mutual TLS. Without a
+	// ServerName, a broker's certificate must name the host that was dialled, or localhost for a Unix socket.
+	TLS *tls.Config
+	// SASL, if set, authenticates every connection, and again before its session ends. See [NewSASL].
+	SASL *SASL
 	// Dial opens a connection on the network "tcp" or "unix". The default is
 	// a [net.Dialer]'s DialContext. The result must support read deadlines.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// RequestTimeout is how long a broker may take to answer before its
-	// connection is given up, and how long a call is retried. The default is 30 s.
+	// connection is given up, and how long a call is retried. A delay that the broker
+	// announces for a quota does not count. The default is 30 s.
 	RequestTimeout time.Duration
 	// MetadataInterval is how often producers and consumers look for new
 	// partitions and leaders when nothing has failed. The default is 30 s.
@@ -72,6 +79,10 @@ func New(config Config) (*Client, error) {
 			return nil, fmt.Errorf("the broker address %q is neither HOST:PORT nor unix:PATH", address)
 		}
 	}
+	if config.SASL != nil && config.SASL.begin == nil {
+		return nil, errors.New("SASL must be made with NewSASL")
+	}
+	config.TLS = config.TLS.Clone()
 	if config.Dial == nil {
 		config.Dial = new(net.Dialer).DialContext
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/clientsec"
 )
 
 const (
@@ -40,6 +41,8 @@ func (c *Client) connect(ctx context.Context, broker int32, pushWindowBytes uint
 	switch err := errors.Join(failures...); {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case refused(err): // which says more than that another broker is down
+		return nil, failures[slices.IndexFunc(failures, refused)]
 	case err == nil:
 		return nil, transientf("broker %d has no known native address", broker)
 	case broker == anyBroker && retriable(err):
@@ -75,9 +78,16 @@ func (c *Client) dial(ctx context.Context, address string, pushWindowBytes uint3
 	if err != nil {
 		return nil, transientError{err}
 	}
+	if c.config.TLS != nil {
+		if socket, err = clientsec.Encrypt(ctx, socket, address, c.config.TLS); refused(err) {
+			return nil, err
+		} else if err != nil {
+			return nil, transientError{err}
+		}
+	}
 	conn := newConn(address, socket)
 	hello := native.Hello{MinVersion: native.Version, MaxVersion: native.Version, ClientID: c.config.ClientID, PushWindowBytes: pushWindowBytes}
-	if err := conn.handshake(ctx, &hello); err != nil {
+	if err := conn.handshake(ctx, &hello, c.config.SASL); err != nil {
 		conn.close()
 		return nil, err
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/clientsec"
+	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 const (
@@ -33,6 +35,9 @@ type conn struct {
 	address string
 	socket  net.Conn
 	welcome native.Welcome
+	login   *login // nil without SASL, and during the handshake
+
+	heldUntil atomic.Pointer[time.Time] // the end of the last delay that the broker announced
 
 	input     []byte // input[taken:] is not handed out yet
 	taken     int
@@ -58,7 +63,7 @@ func newConn(address string, socket net.Conn) *conn {
 	return c
 }
 
-func (c *conn) handshake(ctx context.Context, hello *native.Hello) (err error) {
+func (c *conn) handshake(ctx context.Context, hello *native.Hello, sasl *SASL) (err error) {
 	stop := context.AfterFunc(ctx, func() { _ = c.socket.Close() })
 	defer func() {
 		if !stop() {
@@ -69,26 +74,35 @@ func (c *conn) handshake(ctx context.Context, hello *native.Hello) (err error) {
 	if err != nil {
 		return err
 	}
-	c.send(greeting)
+	_, _ = c.socket.Write(greeting) // if this fails, what can still be read says why
+	_, encrypted := c.socket.(clientsec.Socket)
 	var magic [len(native.Magic)]byte
-	if _, err := io.ReadFull(c.socket, magic[:]); err != nil {
+	_, err = io.ReadFull(c.socket, magic[:])
+	switch alert := clientsec.Alert(c.address, err); {
+	case alert != nil:
+		return alert
+	case err != nil:
 		return transientf("%s hung up on the handshake, so it may not be a native port: %w", c.address, err)
-	}
-	if string(magic[:]) != native.Magic {
+	case magic[0] == clientsec.AlertByte && !encrypted:
+		return fmt.Errorf("%s: %w", c.address, clientsec.ErrNoTLS)
+	case string(magic[:]) != native.Magic:
 		return protocolErrorf("%s is not the native port of a Penstock broker", c.address)
 	}
 	if err := c.fill(); err != nil {
 		return err
 	}
 	answer, _ := c.next()
-	if err := answer.decode(&c.welcome); err != nil {
+	switch err := answer.decode(&c.welcome); {
+	case codeOf(err) == errcode.SaslAuthenticationFailed: // a certificate that names no principal
+		return fmt.Errorf("%w at %s: %w", ErrAuthentication, c.address, err)
+	case codeOf(err) == errcode.ThrottlingQuotaExceeded:
+		return c.goodbye(answer)
+	case err != nil:
 		return protocolErrorf("%s refused the handshake: %v", c.address, err)
+	case c.welcome.Version != native.Version:
+		return protocolErrorf("%s wants version %d, and this client has version %d", c.address, c.welcome.Version, native.Version)
 	}
-	if c.welcome.Version != native.Version || len(c.welcome.Mechanisms) > 0 {
-		return protocolErrorf("%s wants version %d with authentication by %q, and this client has version %d without any",
-			c.address, c.welcome.Version, c.welcome.Mechanisms, native.Version)
-	}
-	return nil
+	return c.logIn(sasl, encrypted)
 }
 
 // missingBytes returns how much of the next frame is known to be still to come.
@@ -108,7 +122,31 @@ func (c *conn) next() (frame, bool) {
 	header := native.DecodeHeader(c.input[c.taken:])
 	start := c.taken + native.HeaderBytes
 	c.taken = start + int(header.PayloadBytes)
-	return frame{header, c.input[start:c.taken:c.taken]}, true
+	f := frame{header, c.input[start:c.taken:c.taken]}
+	if header.Opcode == native.OpDelay || header.Opcode == native.OpAuthenticate {
+		c.attend(f)
+	}
+	return f, true
+}
+
+// attend acts on a frame that is about the connection itself. Its id is 0, so readers pass over it.
+func (c *conn) attend(f frame) {
+	var delay native.Delay
+	if f.Opcode == native.OpDelay && f.decode(&delay) == nil {
+		c.heldUntil.Store(new(time.Now().Add(time.Duration(delay.Millis) * time.Millisecond)))
+	} else if f.Opcode == native.OpAuthenticate && c.login != nil {
+		if _, err := c.login.receive(f); err != nil {
+			_ = c.socket.Close() // the next connection meets the cause, and reports it
+		}
+	}
+}
+
+// excusedUntil returns from, or the end of a quota's delay if that is later. Silence counts from then.
+func (c *conn) excusedUntil(from time.Time) time.Time {
+	if until := c.heldUntil.Load(); until != nil && until.After(from) {
+		return *until
+	}
+	return from
 }
 
 // fill reads until next has a frame. It loses nothing when a read deadline ends
@@ -201,6 +239,9 @@ func (c *conn) drain() {
 }
 
 func (c *conn) close() {
+	if c.login != nil {
+		c.login.stop()
+	}
 	_ = c.socket.Close()
 	c.drain()
 }

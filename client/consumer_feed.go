@@ -94,7 +94,7 @@ func (c *consumer) newFeed(broker int32, conn *conn) *feed {
 // checkAlive pings, which also keeps the broker from closing an idle feed. Silence
 // counts only while somebody is reading, since nothing is read between Polls.
 func (c *consumer) checkAlive(f *feed, interval time.Duration) {
-	if read := f.conn.bytesRead.Load(); read != f.heardBytes {
+	if read, now := f.conn.bytesRead.Load(), time.Now(); read != f.heardBytes || f.conn.excusedUntil(now).After(now) {
 		f.heardBytes, f.silences = read, 0
 	} else if f.pinged && (f.filling || c.reading == f) {
 		f.silences++

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/penstock-broker/penstock/codec/native"
+	"github.com/penstock-broker/penstock/internal/clientsec"
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
@@ -17,6 +18,12 @@ var (
 	ErrUnreachable = errors.New("no broker is reachable")
 	// ErrProtocol means that the other end does not speak this client's protocol.
 	ErrProtocol = errors.New("protocol error")
+	// ErrTLS means that one side does not trust the other's certificate, or that only one speaks TLS.
+	ErrTLS = clientsec.ErrTLS
+	// ErrAuthentication means that a broker did not accept [Config.SASL] or its absence, or could not prove that it knows the password.
+	ErrAuthentication = clientsec.ErrAuthentication
+	// ErrNotAuthorized means that the ACLs do not give this user a right to a topic, a group or the cluster.
+	ErrNotAuthorized = errors.New("not authorized")
 	// ErrUnknownTopic means that a topic, or the partition of it, does not exist.
 	ErrUnknownTopic = errors.New("unknown topic or partition")
 	// ErrTopicExists means that a topic's name is taken.
@@ -29,7 +36,7 @@ var (
 	ErrDeliveryTimeout = errors.New("delivery timed out")
 	// ErrOffsetOutOfRange means that a consumer with [ResetNone] has no position inside the log.
 	ErrOffsetOutOfRange = errors.New("offset out of range")
-	// ErrCorrupt means that a batch fails its checksum or cannot be decoded.
+	// ErrCorrupt means that a batch fails its checksum or cannot be decoded, here or at the broker.
 	ErrCorrupt = errors.New("corrupt batch")
 	// ErrNotAssigned means that a partition is not, or no longer, this consumer's.
 	ErrNotAssigned = errors.New("partition not assigned")
@@ -44,10 +51,15 @@ var sentinels = map[errcode.Code]error{
 	errcode.GroupIDNotFound:         ErrUnknownGroup,
 	errcode.MessageTooLarge:         ErrTooLarge,
 	errcode.RecordListTooLarge:      ErrTooLarge,
+	errcode.CorruptMessage:          ErrCorrupt,
 	errcode.OffsetOutOfRange:        ErrOffsetOutOfRange,
 	errcode.IllegalGeneration:       ErrNotAssigned,
 	errcode.UnknownMemberID:         ErrNotAssigned,
 	errcode.FencedInstanceID:        ErrFenced,
+
+	errcode.TopicAuthorizationFailed:   ErrNotAuthorized,
+	errcode.GroupAuthorizationFailed:   ErrNotAuthorized,
+	errcode.ClusterAuthorizationFailed: ErrNotAuthorized,
 }
 
 // A BrokerError is a broker's refusal of a request.
@@ -112,10 +124,16 @@ func codeOf(err error) errcode.Code {
 	return errcode.None
 }
 
-// retriable reports whether the same request may succeed later.
+// retriable reports whether the same request may succeed later. Kafka says so of
+// CORRUPT_MESSAGE, but a damaged log stays so until someone repairs it.
 func retriable(err error) bool {
 	_, transient := errors.AsType[transientError](err)
-	return transient || codeOf(err).Retriable()
+	return transient || codeOf(err).Retriable() && codeOf(err) != errcode.CorruptMessage
+}
+
+// refused reports whether err is about who the client is, so that only a person can mend it.
+func refused(err error) bool {
+	return errors.Is(err, ErrTLS) || errors.Is(err, ErrAuthentication) || errors.Is(err, ErrNotAuthorized)
 }
 
 // gaveUp is the error of a wait that ctx ended, with the last failure if there was one.

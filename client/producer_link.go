@@ -81,6 +81,9 @@ func (l *link) run(ctx context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
+		for q := range l.queues {
+			l.abandonIfRefused(q, err)
+		}
 		l.fail(err)
 	} else {
 		l.conn, l.heardAt = conn, time.Now()
@@ -295,6 +298,9 @@ func (l *link) refused(f frame) error {
 	for q := range l.queues {
 		if handle, known := l.handles[q]; known && uint32(handle) == f.ID {
 			l.client.log.Warn("unacknowledged messages were refused", "partition", q.TopicPartition, "error", err)
+			if refused(err) && l.unclaimed == nil {
+				l.unclaimed = fmt.Errorf("send to %v: %w", q.TopicPartition, err)
+			}
 			q.route.follow(hint)
 			q.halted = true
 			signal(l.refresh)
@@ -327,7 +333,7 @@ func (l *link) checkAlive(now time.Time) {
 	if l.Acks == AcksNone {
 		progress = int64(l.lastID)
 	}
-	if len(l.inFlight) == 0 || progress != l.heardProgress {
+	if len(l.inFlight) == 0 || progress != l.heardProgress || l.conn.excusedUntil(now).After(now) {
 		l.heardAt, l.heardProgress = now, progress
 	} else if timeout := l.client.config.RequestTimeout; now.Sub(l.heardAt) > timeout {
 		l.fail(fmt.Errorf("%s has not answered for %v", l.conn.address, timeout))

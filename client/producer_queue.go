@@ -311,4 +311,11 @@ func (p *producer) abandon(q *queue, err error, doomed func(*pendingBatch) bool)
 	q.unsent = q.batches.first
 }
 
+// abandonIfRefused fails q's batches if err is one that trying again would not mend. Those in flight get their own answer.
+func (p *producer) abandonIfRefused(q *queue, err error) {
+	if refused(err) && q.inFlight == 0 {
+		p.abandon(q, err, everyBatch)
+	}
+}
+
 func everyBatch(*pendingBatch) bool { return true }

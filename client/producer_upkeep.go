@@ -45,6 +45,7 @@ func (p *producer) keepInformed() {
 		for q := range p.allQueues {
 			if err != nil && q.link == nil && q.batches.first != nil && p.life.Err() == nil {
 				q.lastErr = err
+				p.abandonIfRefused(q, err)
 			}
 			p.schedule(q) // which asks again if it still lacks something
 		}
@@ -112,9 +113,14 @@ func (p *producer) fetchTopics(names []string, create bool) error {
 	defer p.mu.Unlock()
 	for i, found := range answer.Topics {
 		problem := errorOf(found.Outcome)
-		if t := p.topics[found.Name]; t != nil && (problem == nil || errors.Is(problem, ErrUnknownTopic)) {
+		switch t := p.topics[found.Name]; {
+		case t != nil && (problem == nil || errors.Is(problem, ErrUnknownTopic)):
 			p.learn(t, &answer.Topics[i])
-		} else {
+		case t != nil && refused(problem): // which is no fault of the other topics
+			for _, q := range t.queues {
+				p.abandonIfRefused(q, problem)
+			}
+		default:
 			err = cmp.Or(err, problem)
 		}
 	}

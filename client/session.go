@@ -66,20 +66,22 @@ func (s *session) call(ctx context.Context, timeout time.Duration, op native.Opc
 	if err := s.conn.sendMessage(op, id, request); err != nil {
 		return err
 	}
-	select {
-	case f := <-answered:
-		return f.decode(answer)
-	case <-s.ended:
-		if len(answered) > 0 {
-			return (<-answered).decode(answer)
+	for sent, wait := time.Now(), timeout; wait > 0; wait = time.Until(s.conn.excusedUntil(sent).Add(timeout)) {
+		select {
+		case f := <-answered:
+			return f.decode(answer)
+		case <-s.ended:
+			if len(answered) > 0 {
+				return (<-answered).decode(answer)
+			}
+			return s.err
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		return s.err
-	case <-time.After(timeout):
-		s.close()
-		return transientf("%s did not answer %v within %v", s.conn.address, op, timeout)
-	case <-ctx.Done():
-		return ctx.Err()
 	}
+	s.close()
+	return transientf("%s did not answer %v within %v", s.conn.address, op, timeout)
 }
 
 func (s *session) alive() bool {

@@ -36,7 +36,7 @@ func survey[T any](ctx context.Context, c *Client, ask func(ctx context.Context,
 		}
 		select {
 		case last = <-results:
-			if failed++; last.err == nil || !retriable(last.err) || codeOf(last.err) != 0 {
+			if failed++; last.err == nil || !retriable(last.err) && !refused(last.err) || codeOf(last.err) != 0 {
 				return last.answer, last.err
 			}
 		case <-impatient:

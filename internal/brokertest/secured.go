@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/auth"
+	"github.com/penstock-broker/penstock/internal/certs/certstest"
 	"github.com/penstock-broker/penstock/internal/cluster"
 	"github.com/penstock-broker/penstock/internal/errcode"
 	"github.com/penstock-broker/penstock/internal/quota"
@@ -42,6 +43,15 @@ func StartSecured(t testing.TB, settings map[string]string) *Secured {
 	s.Options.NativeListen = []string{"OPEN://" + s.NativeAddr, "GUARDED://" + s.NativeSASLAddr}
 	s.Restart()
 	return s
+}
+
+// GuardedBy returns the settings that give a Secured broker's second listener another security protocol.
+func GuardedBy(protocol string, authority *certstest.Authority) map[string]string {
+	return map[string]string{
+		"listener.security.protocol.map": "OPEN:PLAINTEXT,GUARDED:" + protocol,
+		"ssl.keystore.type":              "PEM", "ssl.keystore.location": authority.Issue("broker", "127.0.0.1").StoreFile,
+		"ssl.truststore.type": "PEM", "ssl.truststore.location": authority.CAFile,
+	}
 }
 
 // DialGuarded opens a Kafka connection that has yet to authenticate.
