@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-broker/penstock/internal/cli"
 	"github.com/penstock-broker/penstock/internal/profile"
 	"github.com/penstock-broker/penstock/internal/profile/report"
 )
@@ -45,6 +46,8 @@ func newProfileCommand() *cobra.Command {
 	flags.StringVar(&p.sample, "sample", "auto", "time one request in `N`, a power of two, so 1 for all; auto times as many as are cheap")
 	flags.BoolVar(&p.asJSON, "json", false, "print the report as JSON")
 	flags.StringVar(&p.htmlPath, "html", "", "also write a self-contained report to `FILE`")
+	flags.StringVar(&p.options.AdminAddr, "admin", "", "`HOST:PORT` of the broker's admin port, whose metrics are read without root (default: from its command line)")
+	cli.AddTLSFlags(flags)
 	return cmd
 }
 
@@ -70,6 +73,10 @@ func (p *profileCommand) check(cmd *cobra.Command) error {
 func (p *profileCommand) run(cmd *cobra.Command) error {
 	ctx, restoreSignals := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer restoreSignals()
+	var err error
+	if p.options.AdminTLS, err = cli.LoadAdminTLS(cmd); err != nil {
+		return err
+	}
 	session, err := profile.Start(ctx, p.options)
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/bench/host"
 	"github.com/penstock-broker/penstock/internal/bench/load"
 	"github.com/penstock-broker/penstock/internal/bench/study"
+	"github.com/penstock-broker/penstock/internal/clientsec"
 )
 
 // benchmark is "penstock bench".
@@ -50,6 +51,7 @@ func newBenchCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVarP(&b.address, "broker", "b", "", "`HOST:PORT` of a broker, or unix:PATH (default $PENSTOCK_BROKER, or the protocol's port on 127.0.0.1)")
 	flags.StringVar(&b.protocol, "protocol", "", "`kafka|native` (default $PENSTOCK_PROTOCOL, or what the broker's port speaks)")
+	b.security.addFlags(cmd, flags)
 	addTrafficFlags(flags, &load.Traffic{})
 	flags.StringArrayVar(&b.settings, "set", nil, "a setting of the topic, as `KEY=VALUE`; may be repeated")
 	flags.StringVar(&b.plan.Topic, "topic", "", "write to the existing topic `NAME`, which nothing else writes to, and leave it in place")
@@ -126,15 +128,20 @@ func (b *benchmark) reach(cmd *cobra.Command) error {
 	b.address, _, _ = strings.Cut(address, ",")
 	b.protocol = cmp.Or(told, "kafka")
 	err := b.connect(cmd)
-	if err != nil && told == "" && address != "" {
-		if b.protocol = "native"; b.connect(cmd) == nil {
-			err = nil
+	if err != nil && told == "" && address != "" && b.security.loaded != nil {
+		// A port that refuses the user has understood the protocol.
+		b.protocol = "native"
+		if nativeErr := b.connect(cmd); nativeErr == nil || errors.Is(nativeErr, clientsec.ErrAuthentication) {
+			err = nativeErr
 		}
 	}
-	if err == nil {
-		b.cluster.Close()
-		b.plan.At = load.Endpoint{Addr: b.address, Native: b.protocol == "native"}
+	if err != nil {
+		return err
 	}
+	defer b.cluster.Close()
+	access := b.security.loaded
+	b.plan.At = load.Endpoint{Addr: b.address, Native: b.protocol == "native", TLS: access.TLS, SASL: load.SASL{User: access.User, Password: access.Password}}
+	b.plan.At.SASL.Mechanism, err = ask(cmd.Context(), &b.target, b.cluster.Mechanism)
 	return err
 }
 

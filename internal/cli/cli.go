@@ -1,5 +1,5 @@
 // Package cli is the everyday command line: it produces and consumes, manages
-// topics, groups and the cluster over either protocol, runs benchmarks, and inspects log files.
+// topics, groups, users, rights and the cluster over either protocol, runs benchmarks, and inspects log files.
 package cli
 
 import (
@@ -24,7 +24,8 @@ const (
 // Commands returns the commands to add to the root.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		newProduceCommand(), newConsumeCommand(), newTopicCommand(), newGroupCommand(), newClusterCommand(), newLogCommand(), newBenchCommand(),
+		newProduceCommand(), newConsumeCommand(), newTopicCommand(), newGroupCommand(), newClusterCommand(),
+		newUserCommand(), newACLCommand(), newQuotaCommand(), newLogCommand(), newBenchCommand(),
 	}
 }
 

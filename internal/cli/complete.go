@@ -21,7 +21,7 @@ func completeFlag(cmd *cobra.Command, flag string, choices ...string) {
 // completing offers the names that list finds in the cluster, and none if that fails.
 func (t *target) completing(list func(context.Context) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		t.timeout = completionTimeout
+		t.timeout, t.security.silent = completionTimeout, true
 		if t.connect(cmd) != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}

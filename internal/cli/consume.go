@@ -159,7 +159,7 @@ func (c *consuming) idle(ctx context.Context) (stop bool, err error) {
 	checking, cancel := context.WithTimeout(ctx, checkInterval)
 	defer cancel()
 	err, c.lastCheck = c.checkTopic(checking), time.Now()
-	if errors.Is(err, errTopicDeleted) || ctx.Err() != nil {
+	if errors.Is(err, errTopicDeleted) || shutOut(err) || ctx.Err() != nil {
 		return true, err
 	}
 	if lost := err != nil; lost != c.lost {

@@ -16,7 +16,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sys/unix"
 
 	"github.com/penstock-broker/penstock/internal/brokertest"
 	"github.com/penstock-broker/penstock/internal/cli"
@@ -67,12 +66,12 @@ func runScripts(t *testing.T, dir string, setUp func(testing.TB, *testscript.Env
 					env.Vars = append(env.Vars,
 						"PENSTOCK_PROTOCOL="+protocol, "PENSTOCK_BROKER="+addresses[protocol], "OTHER="+other, "OTHER_BROKER="+addresses[other],
 						"SOCKET="+b.NativeSocket, "DATA="+b.DataDir, "T="+brokertest.UniqueName("topic"), "G="+brokertest.UniqueName("group"),
-						"GORACE=atexit_sleep_ms=0")
+						"GUARDED="+env.Getenv("GUARDED_"+protocol), "GORACE=atexit_sleep_ms=0")
 					return nil
 				},
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
 					"status": status, "until": until, "bytes": writeBytes, "terminal": onTerminal, "transact": transact,
-					"member": joinAsMember, "broker": controlBroker, "cluster": controlCluster,
+					"member": joinAsMember, "broker": controlBroker, "cluster": controlCluster, "typing": typing,
 				},
 			})
 		})
@@ -125,15 +124,8 @@ func writeBytes(ts *testscript.TestScript, _ bool, args []string) {
 
 // terminal ARGS... runs penstock with a terminal as its standard output, and gives what appeared there.
 func onTerminal(ts *testscript.TestScript, _ bool, args []string) {
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	ts.Check(err)
+	screen, device := openTerminal(ts)
 	defer screen.Close()
-	ts.Check(unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
-	ts.Check(err)
-	device, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	ts.Check(err)
-
 	cmd := exec.Command("penstock", append(args, "--broker", ts.Getenv("PENSTOCK_BROKER"), "--protocol", ts.Getenv("PENSTOCK_PROTOCOL"))...)
 	cmd.Stdout, cmd.Stderr = device, ts.Stderr()
 	ts.Check(cmd.Start())

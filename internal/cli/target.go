@@ -24,7 +24,7 @@ const retryDelay = 50 * time.Millisecond
 
 type protocol struct {
 	defaultAddress string
-	dial           func(ctx context.Context, addresses []string, timeout time.Duration) (remote.Cluster, error)
+	dial           func(ctx context.Context, addresses []string, timeout time.Duration, access remote.Access) (remote.Cluster, error)
 	other          string
 }
 
@@ -37,6 +37,7 @@ var protocols = map[string]protocol{
 type target struct {
 	address, protocol string
 	timeout           time.Duration
+	security          security
 
 	cmd     *cobra.Command
 	cluster remote.Cluster
@@ -49,6 +50,7 @@ func (t *target) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&t.protocol, "protocol", "", "`native|kafka` (default $PENSTOCK_PROTOCOL, or native)")
 	flags.DurationVar(&t.timeout, "timeout", 30*time.Second, "give up on a broker that has not answered for `TIME`")
 	completeFlag(cmd, "protocol", "native", "kafka")
+	t.security.addFlags(cmd, flags)
 }
 
 // run makes the body of a command that needs the cluster.
@@ -84,11 +86,17 @@ func (t *target) connect(cmd *cobra.Command) error {
 		}
 	}
 
+	access, err := t.security.load(cmd)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), t.timeout)
 	defer cancel()
-	var err error
-	if t.cluster, err = p.dial(ctx, addresses, t.timeout); err == nil {
+	if t.cluster, err = p.dial(ctx, addresses, t.timeout, access); err == nil {
 		return nil
+	}
+	if explained := explainRefusal(err, access); explained != nil {
+		return explained
 	}
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
@@ -186,8 +194,10 @@ func (t *target) aboutTopic(name string, err error) error {
 
 // command quotes a command line for the same cluster.
 func (t *target) command(words string) string {
-	for _, name := range []string{"broker", "protocol"} {
-		if flag := t.cmd.Flag(name); flag.Changed {
+	for _, name := range slices.Concat([]string{"broker", "protocol"}, securityFlags) {
+		if flag := t.cmd.Flag(name); flag.Changed && flag.NoOptDefVal != "" {
+			words += " --" + name + "=" + flag.Value.String()
+		} else if flag.Changed {
 			words += " --" + name + " " + flag.Value.String()
 		}
 	}

@@ -73,6 +73,6 @@ func refusedGap(what, step string, err error) report.Gap {
 func metricsGap(err error) report.Gap {
 	return report.Gap{
 		What: "Counts and latencies", Why: fmt.Sprintf("the broker's metrics cannot be read: %v", err),
-		Remedy: "run where the broker's --admin-listen address can be reached",
+		Remedy: "name the broker's admin port with --admin, and add --tls-ca if it has TLS",
 	}
 }

@@ -8,6 +8,7 @@ package profile
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"slices"
@@ -33,6 +34,10 @@ type Options struct {
 	SampleEvery int
 	// Slow asks for the requests that take at least this long, unless it is 0.
 	Slow time.Duration
+	// AdminAddr and AdminTLS say how to reach the metrics, which stand in for probes that
+	// cannot be attached. The default is the address on the broker's command line, in plaintext.
+	AdminAddr string
+	AdminTLS  *tls.Config
 }
 
 // source adds what it has measured since it was opened to a report.
@@ -64,7 +69,7 @@ func Start(ctx context.Context, o Options) (*Session, error) {
 		if o.Slow > 0 {
 			s.sources = append(s.sources, &slowSource{probes: s.probes, threshold: o.Slow})
 		}
-	} else if scraped, err := openMetrics(ctx, broker); err == nil {
+	} else if scraped, err := openMetrics(ctx, broker, o); err == nil {
 		s.sources = append(s.sources, scraped)
 	} else {
 		s.gaps = append(s.gaps, metricsGap(err))

@@ -1,7 +1,9 @@
 package profile
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"math"
@@ -29,6 +31,7 @@ const (
 // have each operation's whole time, in coarse buckets.
 type metricsSource struct {
 	url           string
+	tls           *tls.Config
 	first, latest map[operationKey]*dto.Histogram
 	lastRead      time.Duration
 	timelines     map[operationKey][]report.Interval
@@ -36,19 +39,23 @@ type metricsSource struct {
 
 type operationKey struct{ protocol, name string }
 
-func openMetrics(ctx context.Context, broker *process) (*metricsSource, error) {
-	address := broker.flag("admin-listen", defaultAdminListen)
+func openMetrics(ctx context.Context, broker *process, o Options) (*metricsSource, error) {
+	address := cmp.Or(o.AdminAddr, broker.flag("admin-listen", defaultAdminListen))
 	host, port, err := net.SplitHostPort(address)
 	if err != nil || port == "0" {
 		return nil, fmt.Errorf("its admin address is %q", address)
 	}
-	if !sharesNetwork(broker) {
+	if o.AdminAddr == "" && !sharesNetwork(broker) {
 		return nil, fmt.Errorf("its admin address, %s, is in another network namespace", address)
 	}
 	if ip := net.ParseIP(host); host == "" || ip != nil && ip.IsUnspecified() {
 		host = "localhost"
 	}
-	s := &metricsSource{url: "http://" + net.JoinHostPort(host, port) + "/metrics", timelines: map[operationKey][]report.Interval{}}
+	scheme := "http://"
+	if o.AdminTLS != nil {
+		scheme = "https://"
+	}
+	s := &metricsSource{url: scheme + net.JoinHostPort(host, port) + "/metrics", tls: o.AdminTLS, timelines: map[operationKey][]report.Interval{}}
 	s.first, err = s.scrape(ctx)
 	s.latest = s.first
 	return s, err
@@ -70,7 +77,7 @@ func (s *metricsSource) scrape(ctx context.Context) (map[operationKey]*dto.Histo
 		return nil, err
 	}
 	// Without the environment's proxy, as the broker is on this machine.
-	response, err := (&http.Transport{DisableKeepAlives: true, DisableCompression: true}).RoundTrip(request)
+	response, err := (&http.Transport{DisableKeepAlives: true, DisableCompression: true, TLSClientConfig: s.tls}).RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ const (
 
 var (
 	// notOurs matches what follows the prefix in the variables that are no setting: the two above, and those of the client commands and the tests.
-	notOurs = regexp.MustCompile(`^(CONFIG|FIRST_PASSWORD|BROKER|PROTOCOL|TLS(_CA|_CERT|_KEY|_SERVER_NAME)?|SASL_MECHANISM|USER|(NEW_)?PASSWORD(_FILE)?|(TEST|INTEROP|CHAOS)_.*)=`)
+	notOurs = regexp.MustCompile(`^(CONFIG|FIRST_PASSWORD|BROKER|PROTOCOL|TLS(_CERT|_SERVER_NAME|(_CA|_KEY)(_PASSWORD)?)?|SASL_(MECHANISM|USER|PASSWORD(_FILE)?)|NEW_PASSWORD|(TEST|INTEROP|CHAOS)_.*)=`)
 	// injected matches what Kubernetes, and Docker's links, set for each service or container whose name begins with penstock.
 	injected = regexp.MustCompile(`^(\w+_)?(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?=|PORT=(tcp|udp|sctp)://|NAME=/|ENV_\w+=)`)
 	// aboutSecurity matches a name whose writer relies on its effect.

@@ -19,30 +19,9 @@ import (
 type kafkaCluster struct {
 	addresses []string
 	timeout   time.Duration
+	access    Access
 	client    *kgo.Client
 	admin     *kadm.Client
-}
-
-// DialKafka returns once one of the brokers has answered. It does not retry.
-func DialKafka(ctx context.Context, addresses []string, timeout time.Duration) (Cluster, error) {
-	c := &kafkaCluster{addresses: addresses, timeout: timeout}
-	var err error
-	if c.client, err = c.newClient(); err != nil {
-		return nil, err
-	}
-	if err := c.client.Ping(ctx); err != nil {
-		c.client.Close()
-		return nil, err
-	}
-	c.admin = kadm.NewClient(c.client)
-	return c, nil
-}
-
-func (c *kafkaCluster) newClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(options,
-		kgo.SeedBrokers(c.addresses...), kgo.ClientID(clientID), kgo.DisableClientMetrics(), kgo.MetadataMinAge(100*time.Millisecond),
-		kgo.RetryTimeout(c.timeout),
-	)...)
 }
 
 func (c *kafkaCluster) Close() { c.client.Close() }
@@ -100,7 +79,7 @@ func (c *kafkaCluster) CreateTopic(ctx context.Context, topic NewTopic) (int32, 
 	}
 	created, err := c.admin.CreateTopic(ctx, topic.Partitions, topic.ReplicationFactor, settings, topic.Name)
 	if err == nil {
-		c.awaitEveryBroker(ctx, topic.Name, true)
+		c.awaitTopic(ctx, topic.Name, true)
 	}
 	return created.NumPartitions, coded(err, created.ErrMessage)
 }
@@ -108,24 +87,27 @@ func (c *kafkaCluster) CreateTopic(ctx context.Context, topic NewTopic) (int32, 
 func (c *kafkaCluster) DeleteTopic(ctx context.Context, name string) error {
 	deleted, err := c.admin.DeleteTopic(ctx, name)
 	if err == nil {
-		c.awaitEveryBroker(ctx, name, false)
+		c.awaitTopic(ctx, name, false)
 	}
 	return coded(err, deleted.ErrMessage)
+}
+
+func (c *kafkaCluster) awaitTopic(ctx context.Context, topic string, exists bool) {
+	c.awaitEveryBroker(ctx, func(ctx context.Context, broker kmsg.Requestor) bool {
+		response, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).RequestWith(ctx, broker)
+		return err != nil || len(response.Topics) != 1 || response.Topics[0].ErrorCode == kerr.TopicAuthorizationFailed.Code || (response.Topics[0].ErrorCode == 0) == exists
+	})
 }
 
 // spreadTimeout bounds the wait for a change to reach every broker, since one may be failing.
 const spreadTimeout = 2 * time.Second
 
-// awaitEveryBroker lets the next command, whichever broker it asks, see that a topic has come or gone.
-func (c *kafkaCluster) awaitEveryBroker(ctx context.Context, topic string, exists bool) {
+// awaitEveryBroker lets the next command, whichever broker it asks, see a change. A broker that cannot be asked counts as knowing of it.
+func (c *kafkaCluster) awaitEveryBroker(ctx context.Context, knows func(context.Context, kmsg.Requestor) bool) {
 	ctx, cancel := context.WithTimeout(ctx, spreadTimeout)
 	defer cancel()
 	for _, broker := range c.client.DiscoveredBrokers() {
-		for ctx.Err() == nil {
-			response, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).RequestWith(ctx, broker)
-			if err != nil || len(response.Topics) != 1 || (response.Topics[0].ErrorCode == 0) == exists {
-				break
-			}
+		for ctx.Err() == nil && !knows(ctx, broker) {
 			time.Sleep(5 * time.Millisecond)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,6 +17,9 @@ import (
 
 // leastKafkaBatchBytes is the lowest limit that franz-go takes.
 const leastKafkaBatchBytes = 512
+
+// refetchDelay follows a fetch that brought only errors, which franz-go repeats as soon as they are taken.
+const refetchDelay = 20 * time.Millisecond
 
 type kafkaProducer struct {
 	*kgo.Client
@@ -55,6 +59,7 @@ type kafkaConsumer struct {
 	uncommitted bool
 	polled      []*kgo.Record
 	positions   Offsets
+	failure     *kgo.FetchError // waits until the records that came with it have been returned
 }
 
 func (c *kafkaCluster) NewConsumer(_ context.Context, o ConsumerOptions) (Consumer, error) {
@@ -62,6 +67,7 @@ func (c *kafkaCluster) NewConsumer(_ context.Context, o ConsumerOptions) (Consum
 	// A position that retention has overtaken moves to the oldest record left.
 	options := []kgo.Opt{
 		kgo.FetchIsolationLevel(consumer.isolation()), kgo.FetchMaxWait(500 * time.Millisecond), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.KeepRetryableFetchErrors(), // or franz-go would fetch a damaged batch for ever, in silence
 	}
 	if o.Group != "" {
 		start := kgo.NewOffset().AtEnd()
@@ -92,14 +98,19 @@ func (c *kafkaConsumer) isolation() kgo.IsolationLevel {
 
 func (c *kafkaConsumer) Poll(ctx context.Context, limit int) ([]Record, error) {
 	for c.polled = nil; len(c.polled) == 0 && ctx.Err() == nil; {
+		if c.failure != nil {
+			return nil, c.explain(*c.failure)
+		}
 		c.client.AllowRebalance()
 		fetches := c.client.PollRecords(ctx, limit)
 		for _, failure := range fetches.Errors() {
-			if !passing(failure.Err) {
-				return nil, coded(failure.Err, "")
+			if c.failure == nil && !passing(failure.Err) {
+				c.failure = &failure
 			}
 		}
-		c.polled = fetches.Records()
+		if c.polled = fetches.Records(); len(c.polled) == 0 && ctx.Err() == nil {
+			time.Sleep(refetchDelay)
+		}
 	}
 	records := make([]Record, len(c.polled))
 	for i, polled := range c.polled {
@@ -114,10 +125,23 @@ func (c *kafkaConsumer) Poll(ctx context.Context, limit int) ([]Record, error) {
 	return records, nil
 }
 
+// explain names the partition of a failure that has one.
+func (c *kafkaConsumer) explain(failure kgo.FetchError) error {
+	err, p := coded(failure.Err, ""), Partition{failure.Topic, failure.Partition}
+	if position, known := c.positions[p]; known {
+		return fmt.Errorf("%v at offset %d: %w", p, position, err)
+	}
+	if p.Topic != "" && p.Index >= 0 {
+		return fmt.Errorf("%v: %w", p, err)
+	}
+	return err
+}
+
 // passing reports whether franz-go recovers by itself from an error that it has reported.
 func passing(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
-		return refusal.Retriable || refusal == kerr.UnknownMemberID || refusal == kerr.IllegalGeneration || refusal == kerr.RebalanceInProgress
+		return refusal.Retriable && refusal != kerr.CorruptMessage ||
+			refusal == kerr.UnknownMemberID || refusal == kerr.IllegalGeneration || refusal == kerr.RebalanceInProgress
 	}
 	_, sessionLost := errors.AsType[*kgo.ErrGroupSession](err)
 	_, rewound := errors.AsType[*kgo.ErrDataLoss](err)

@@ -17,13 +17,20 @@ import (
 type nativeCluster struct {
 	addresses []string
 	timeout   time.Duration
+	access    Access
 	client    *client.Client
 	kafka     Cluster // nil until an Operator needs it
 }
 
 // DialNative is DialKafka for the native protocol.
-func DialNative(ctx context.Context, addresses []string, timeout time.Duration) (Cluster, error) {
-	c, err := client.New(client.Config{Brokers: addresses, ClientID: clientID, RequestTimeout: timeout})
+func DialNative(ctx context.Context, addresses []string, timeout time.Duration, access Access) (_ Cluster, err error) {
+	config := client.Config{Brokers: addresses, ClientID: clientID, RequestTimeout: timeout, TLS: access.TLS}
+	if access.User != "" {
+		if config.SASL, err = client.NewSASL(access.Mechanism, access.User, access.Password); err != nil {
+			return nil, err
+		}
+	}
+	c, err := client.New(config)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +38,7 @@ func DialNative(ctx context.Context, addresses []string, timeout time.Duration) 
 		c.Close()
 		return nil, refusalIn(err)
 	}
-	return &nativeCluster{addresses: addresses, timeout: timeout, client: c}, nil
+	return &nativeCluster{addresses: addresses, timeout: timeout, access: access, client: c}, nil
 }
 
 func (c *nativeCluster) Close() {
@@ -43,7 +50,7 @@ func (c *nativeCluster) Close() {
 
 // refusalIn is coded for the native client.
 func refusalIn(err error) error {
-	if refusal, ok := errors.AsType[*client.BrokerError](err); ok {
+	if refusal, ok := errors.AsType[*client.BrokerError](err); ok && !errors.Is(err, client.ErrAuthentication) {
 		return &errcode.Error{Code: errcode.Code(refusal.Code), Message: refusal.Message}
 	}
 	for known, code := range map[error]errcode.Code{

@@ -2,10 +2,9 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"net"
-	"strings"
 
 	"github.com/penstock-broker/penstock/codec/native"
 )
@@ -13,30 +12,40 @@ import (
 // maxWelcomeBytes is far more than the few strings of a handshake's answer.
 const maxWelcomeBytes = 1 << 20
 
-// Operator goes over to the Kafka port that the broker names in its handshake.
+// Operator goes over to the Kafka port that the broker names in its handshake, which has the same security.
 func (c *nativeCluster) Operator(ctx context.Context) (*Operator, error) {
-	var welcome native.Welcome
-	var err error
-	for _, address := range c.addresses {
-		if welcome, err = greet(ctx, address); err == nil {
-			break
-		}
-	}
+	welcome, err := c.welcome(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("ask for the Kafka port: %w", err)
 	}
-	if c.kafka, err = DialKafka(ctx, []string{welcome.KafkaAddress}, c.timeout); err != nil {
+	if welcome.KafkaAddress == "" {
+		return nil, errors.New("this command needs a Kafka port, and the listener of this native port has none; name one with --protocol kafka and --broker")
+	}
+	if c.kafka, err = DialKafka(ctx, []string{welcome.KafkaAddress}, c.timeout, c.access); err != nil {
 		return nil, fmt.Errorf("this command needs the broker's Kafka port, %s: %w", welcome.KafkaAddress, err)
 	}
 	return c.kafka.Operator(ctx)
 }
 
-func greet(ctx context.Context, address string) (welcome native.Welcome, err error) {
-	network := "tcp"
-	if path, local := strings.CutPrefix(address, "unix:"); local {
-		network, address = "unix", path
+func (c *nativeCluster) Mechanism(ctx context.Context) (string, error) {
+	welcome, err := c.welcome(ctx)
+	if err != nil {
+		return "", err
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	return c.access.choose(c.addresses[0], welcome.Mechanisms)
+}
+
+func (c *nativeCluster) welcome(ctx context.Context) (welcome native.Welcome, err error) {
+	for _, address := range c.addresses {
+		if welcome, err = c.greet(ctx, address); err == nil {
+			break
+		}
+	}
+	return welcome, err
+}
+
+func (c *nativeCluster) greet(ctx context.Context, address string) (welcome native.Welcome, err error) {
+	conn, err := c.access.dial(ctx, address)
 	if err != nil {
 		return welcome, err
 	}

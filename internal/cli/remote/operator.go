@@ -17,7 +17,7 @@ import (
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-// Operator looks at and changes where a cluster keeps its replicas. Only Kafka's
+// Operator looks at and changes where a cluster keeps its replicas, and its users, ACLs and quotas. Only Kafka's
 // protocol has the requests for that. It is for one goroutine.
 type Operator struct {
 	cluster *kafkaCluster

@@ -51,6 +51,8 @@ type Cluster interface {
 	// Commit stores offsets for a group that has no members.
 	Commit(ctx context.Context, group string, offsets Offsets) error
 
+	// Mechanism returns the SASL mechanism in use, if any.
+	Mechanism(ctx context.Context) (string, error)
 	// Operator may be called once. What it returns lasts until Close.
 	Operator(ctx context.Context) (*Operator, error)
 
