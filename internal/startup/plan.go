@@ -175,8 +175,8 @@ func (p *Plan) readSettings() {
 			err = config.Check(name, given.text)
 			p.Options.Settings[name] = given.text
 		}
-		if config.Secret(name) && inQuotes.MatchString(given.text) {
-			p.notice(given.Source, "%s is in quotes; as in Kafka, they are part of it", name)
+		if p.isQuotedSecret(name) {
+			p.notice(given.Source, quotedSecret, name)
 		}
 		if err != nil && given.referred && !config.Secret(name) {
 			p.fault(given.Source, "what its reference leads to is not a value for %s", name)
@@ -184,6 +184,12 @@ func (p *Plan) readSettings() {
 			p.fault(given.Source, "%v", err)
 		}
 	}
+}
+
+const quotedSecret = "%s is in quotes; as in Kafka, they are part of it"
+
+func (p *Plan) isQuotedSecret(name string) bool {
+	return config.Secret(name) && inQuotes.MatchString(p.given[name].text)
 }
 
 // layOut does all that a start does before it binds a port.
@@ -194,7 +200,12 @@ func (p *Plan) layOut() {
 		err = layout.Check()
 	}
 	if err != nil {
-		p.fault(Source{}, "%s", p.respell(err.Error()))
+		message := p.respell(err.Error())
+		// A start that fails logs no notices, and this one is the likely cause.
+		if i := slices.IndexFunc(p.order, p.isQuotedSecret); i >= 0 && strings.Contains(message, "password") {
+			message += fmt.Sprintf(" ("+quotedSecret+")", p.order[i])
+		}
+		p.fault(Source{}, "%s", message)
 		return
 	}
 	if ignored := slices.Concat(p.Settings.Ignored, p.passedOver); len(ignored) > 0 {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"software.sslmate.com/src/go-pkcs12"
+
 	"github.com/penstock-broker/penstock/internal/certs/certstest"
 	"github.com/penstock-broker/penstock/internal/server"
 )
@@ -166,4 +168,15 @@ func TestTheFirstPasswordIsOneVisibleLine(t *testing.T) {
 	if wantNoSecret(t, p); p.Options.FirstUser.Password != "hunter2" {
 		t.Errorf("the variable gave %+v", p.Options.FirstUser)
 	}
+}
+
+func TestAStoreThatDoesNotOpenPointsAtQuotesRoundItsPassword(t *testing.T) {
+	identity := certstest.NewAuthority(t).Issue("broker")
+	store, err := pkcs12.Modern.Encode(identity.Certificate.PrivateKey, identity.Certificate.Leaf, nil, "hunter2")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := load(t, "listeners=SSL://:1\nssl.keystore.location="+written(t, string(store))+"\nssl.keystore.password=\"hunter2\"", "")
+	wantFault(t, p, "password is wrong", "ssl.keystore.password is in quotes")
+	wantNoSecret(t, p)
 }
