@@ -104,11 +104,16 @@ func TestRefusedDirectoryIsLeftUntouched(t *testing.T) {
 }
 
 func TestNothingIsMadeInsideKafkasDirectory(t *testing.T) {
-	kafkas := t.TempDir()
+	kafkas, link := followLinks(t.TempDir()), filepath.Join(t.TempDir(), "link")
 	must(t, os.CopyFS(kafkas, fstest.MapFS{"meta.properties": {}, "__cluster_metadata-0/0.log": {}}))
-	wantRefusal(t, filepath.Join(kafkas, "new", "data"), "is inside "+kafkas)
-	if entries, _ := os.ReadDir(kafkas); len(entries) != 2 {
-		t.Errorf("it now has %v", entries)
+	must(t, os.Symlink(filepath.Join(kafkas, "__cluster_metadata-0"), link))
+	for _, path := range []string{filepath.Join(kafkas, "new", "data"), link, filepath.Join(link, "new", "data")} {
+		wantRefusal(t, path, "is inside "+kafkas)
+	}
+	for dir, want := range map[string]int{kafkas: 2, link: 1} {
+		if entries, _ := os.ReadDir(dir); len(entries) != want {
+			t.Errorf("%s now has %v", dir, entries)
+		}
 	}
 }
 

@@ -30,12 +30,24 @@ func apartFromKafka(path string) error {
 	}
 	// Kafka does not start with a stranger among its partitions, so there would be no way back.
 	// Other programs have a meta.properties too, so that name is not enough here.
+	path = followLinks(path)
 	for above := filepath.Dir(path); above != path; path, above = above, filepath.Dir(above) {
 		if _, found := firstIn(above, kafkaNames[1:]...); found {
 			return fmt.Errorf("is inside %s, which holds Apache Kafka's data; choose a directory beside it", above)
 		}
 	}
 	return nil
+}
+
+// followLinks returns where an absolute path leads, as far as it exists.
+func followLinks(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if above := filepath.Dir(path); above != path {
+		return filepath.Join(followLinks(above), filepath.Base(path))
+	}
+	return path
 }
 
 func firstIn(dir string, names ...string) (name string, found bool) {
