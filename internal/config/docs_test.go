@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -20,10 +19,10 @@ func TestManualMatchesTheDefinitions(t *testing.T) {
 		"replication settings":       brokerTable(replicationSettings),
 		"group coordinator settings": brokerTable(groupCoordinatorSettings),
 		"transaction settings":       brokerTable(transactionSettings),
-		"topic settings":             topicTable(false),
-		"inert topic settings":       topicTable(true),
+		"topic settings":             topicTable(),
+		"inert topic settings":       inertTopicList(),
 		"group settings":             groupTable(),
-		"foreign settings":           foreignTable(),
+		"foreign settings":           foreignList(),
 		"refused settings":           refusalTable(),
 	})
 }
@@ -42,27 +41,26 @@ func code(names ...string) string {
 }
 
 func (d *definition) cells() []string {
-	fallback, allowed := code(d.fallback), typeNames[d.kind]
+	fallback, meaning := code(d.fallback), d.doc
 	switch d.fallback {
-	case unset:
-		fallback = "unset"
-	case "":
-		fallback = "empty"
+	case unset, "":
+		fallback = ""
 	case maxLong:
 		fallback = "2⁶³−1"
 	}
-	if d.rule.text != "" {
-		allowed = fmt.Sprintf("%s: %s", allowed, d.rule.text)
+	// A bound that any sensible value meets is left to the error that names it.
+	if text := d.rule.text; !slices.Contains([]string{"", "at least 0", "at least 1", "a path"}, text) {
+		meaning += fmt.Sprintf(" (%s)", text)
 	}
-	return []string{code(d.name), fallback, allowed, d.doc}
+	return []string{code(d.name), fallback, meaning}
 }
 
 func brokerTable(settings []definition) string {
-	rows := []string{heading("Setting", "Default", "Values", "Meaning", "Dynamic")}
+	rows := []string{heading("Setting", "Default", "Meaning")}
 	for _, d := range settings {
 		cells := d.cells()
-		cells[0] += map[bool]string{true: "‡"}[d.perListener]
-		rows = append(rows, row(append(cells, map[bool]string{true: "yes"}[d.dynamic])...))
+		cells[0] += map[bool]string{true: "†"}[d.dynamic] + map[bool]string{true: "‡"}[d.perListener]
+		rows = append(rows, row(cells...))
 	}
 	return strings.Join(rows, "")
 }
@@ -76,30 +74,40 @@ func groupTable() string {
 	return strings.Join(rows, "")
 }
 
-// foreignTable has a row for each first word. It leaves out the placing settings.
-func foreignTable() string {
-	byWord := make(map[string][]string)
+// foreignList names each large family once. It leaves out the placing settings.
+func foreignList() string {
+	families := []string{"controller.performance.", "errors.", "group.share.", "group.streams.", "internal.metadata.", "metadata.max.", "metrics.",
+		"remote.log.manager.", "remote.log.metadata.", "remote.log.reader.", "remote.log.storage.manager.", "share."}
+	var names []string
 	for _, d := range foreignSettings().all {
-		if !slices.Contains(Placing, d.name) {
-			word, _, _ := strings.Cut(d.name, ".")
-			byWord[word] = append(byWord[word], code(d.name)+map[bool]string{true: "†"}[d.dynamic])
+		if i := slices.IndexFunc(families, func(prefix string) bool { return strings.HasPrefix(d.name, prefix) }); i >= 0 {
+			names = append(names, families[i]+"*")
+		} else if !slices.Contains(Placing, d.name) {
+			names = append(names, d.name)
 		}
 	}
-	rows := []string{heading("Prefix", "Settings")}
-	for _, word := range slices.Sorted(maps.Keys(byWord)) {
-		rows = append(rows, row(word, strings.Join(byWord[word], ", ")))
-	}
-	return strings.Join(rows, "")
+	slices.Sort(names)
+	return code(slices.Compact(names)...) + "\n"
 }
 
-func topicTable(inert bool) string {
-	rows := []string{heading("Setting", "Default", "Values", "Meaning", "Broker default")}
+func topicTable() string {
+	rows := []string{heading("Setting", "Default", "Meaning", "Broker default")}
 	for _, d := range topicSettings.all {
-		if d.inert == inert {
+		if !d.inert {
 			rows = append(rows, row(append(d.cells(), code(d.inherits...))...))
 		}
 	}
 	return strings.Join(rows, "")
+}
+
+func inertTopicList() string {
+	var names []string
+	for _, d := range topicSettings.all {
+		if d.inert {
+			names = append(names, d.name)
+		}
+	}
+	return code(names...) + "\n"
 }
 
 func refusalTable() string {
