@@ -3,6 +3,7 @@
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME ?= 10s
+FUZZJOBS ?= 1
 SEED ?= 1
 SEEDS ?= 50000
 
@@ -13,7 +14,7 @@ RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$' -e '
 RACE_SKIP = TestRandomHistoriesKeepMemory|TestTheSameEventsHaveTheSameEffects|TestNoPartitionHasTwoOwners|TestMetadataStaysWellFormed
 
 .DEFAULT_GOAL := help
-.PHONY: help build run cluster test race lint bpf interop conformance simulate simulate-planted chaos chaos-planted fuzz bench
+.PHONY: help build run cluster test race lint bpf interop conformance simulate simulate-planted chaos chaos-planted power-cuts fuzz bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -63,8 +64,11 @@ chaos: ## Kill, pause, cut off and wipe three brokers under load; needs root, ip
 chaos-planted: ## Check that the chaos test catches bugs planted in the broker; needs the same (TEST_FLAGS)
 	$(MAKE) chaos TEST_FLAGS='-v -run Planted -planted $(TEST_FLAGS)'
 
-fuzz: ## Run every fuzz target for FUZZTIME each
-	GO=$(GO) tools/fuzz.sh $(FUZZTIME)
+power-cuts: ## Cut a real file system's power 150 times under load; needs root and loop devices (TEST_FLAGS)
+	CGO_ENABLED=0 PENSTOCK_TEST_REQUIRE_ROOT=1 $(GO) test ./tools/faults -count=1 -timeout 1h -v -run PowerCut -all-power-cuts $(TEST_FLAGS)
+
+fuzz: ## Run every fuzz target for FUZZTIME each, FUZZJOBS at a time
+	GO=$(GO) tools/fuzz.sh $(FUZZTIME) $(FUZZJOBS)
 
 bench: ## Measure Penstock beside Apache Kafka and the bare server (BENCH_FLAGS)
 	$(GO) run ./bench $(BENCH_FLAGS)
