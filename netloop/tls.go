@@ -11,8 +11,9 @@ import (
 	"github.com/penstock-broker/penstock/zerocopy"
 )
 
-// pieceBytes of output are encrypted at a time. With their ciphertext they fit the L2 cache.
-const pieceBytes = 128 << 10
+// pieceBytes of output are encrypted at a time. With their ciphertext they fit the L2 cache. TCP works in
+// packets of just under 64 KiB, so the ciphertext of 128 KiB would spill a few bytes into a third.
+const pieceBytes = 120 << 10
 
 // secured is the TLS of a connection. An idle one holds no buffer.
 //
@@ -120,7 +121,7 @@ func (c *Conn) flushTLS() {
 	c.probeSending()
 	var plainBytes, wireBytes int
 	var err error
-	for limitBytes := c.turnLimit(); plainBytes < limitBytes; {
+	for limitBytes := max(c.turnLimit()/pieceBytes, 1) * pieceBytes; plainBytes < limitBytes; {
 		if err = c.seal(); err != nil || t.sealed.PendingBytes() == 0 {
 			break
 		}
