@@ -101,14 +101,17 @@ func TestSilentPeersCannotKeepATLSPortShut(t *testing.T) {
 func TestKeyUpdatesAreAnsweredInOrder(t *testing.T) {
 	f := startTLS(t, Options{})
 	client := f.dialByHand()
-	var want []byte
-	for i := range 40 {
-		request := frame(echo, bytes.Repeat([]byte{byte(i)}, i*400))
-		client.updateKeys(i%2 == 0)
-		f.send(client.socket, client.seal(recordData, request))
-		want = append(want, request...)
+	// The updates of one read are answered ahead of its data, and crypto/tls takes no more than 16 in a row.
+	for range 3 {
+		var want []byte
+		for i := range 20 {
+			request := frame(echo, bytes.Repeat([]byte{byte(i)}, i*800))
+			client.updateKeys(i%2 == 0)
+			f.send(client.socket, client.seal(recordData, request))
+			want = append(want, request...)
+		}
+		f.expect(client.reader, want) // crypto/tls follows the broker's updates
 	}
-	f.expect(client.reader, want) // crypto/tls follows the broker's updates
 
 	client.updateKeys(true) // with no data behind it, and none to send
 	if _, err := io.ReadFull(client.socket, make([]byte, 5)); err != nil {
