@@ -15,6 +15,10 @@ import (
 // ErrScope refuses a resource that has no settings.
 var ErrScope = errcode.New(errcode.InvalidRequest, "only topics, brokers and groups have settings")
 
+// maxBrokerOverrideBytes caps one broker's settings, and the defaults of all. Their names
+// are not a fixed set, since a listener's settings may name any listener.
+const maxBrokerOverrideBytes = 128 << 10
+
 var errOverrideBytes = errcode.New(errcode.PolicyViolation, "the settings of all topics and groups would exceed %d bytes", maxOverrideBytes)
 
 // Resource is something that has settings. A broker's name is its id, or empty for the defaults of all brokers.
@@ -139,6 +143,9 @@ func planBrokerSettings(im *Image, a *Alteration) (next *settingsRecord, older m
 	}
 	if err != nil {
 		return nil, nil, err
+	}
+	if sizeBytes := textBytes(overrides); sizeBytes > max(maxBrokerOverrideBytes, textBytes(older)) {
+		return nil, nil, errcode.New(errcode.PolicyViolation, "the broker's settings would take %d bytes, and the limit is %d", sizeBytes, maxBrokerOverrideBytes)
 	}
 	for _, b := range im.Brokers {
 		dynamic := config.Dynamic{Own: im.brokerOverrides[b.ID], Default: im.brokerOverrides[everyBroker]}

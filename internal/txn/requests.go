@@ -10,10 +10,12 @@ import (
 	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
-// checkID refuses an id that a record's key cannot hold.
+// maxIDBytes is the most that a record's key can hold.
+const maxIDBytes = math.MaxInt16
+
 func checkID(id string) error {
-	if id == "" || len(id) > math.MaxInt16 {
-		return errcode.New(errcode.InvalidRequest, "a transactional id has from 1 to %d bytes, not %d", math.MaxInt16, len(id))
+	if id == "" || len(id) > maxIDBytes {
+		return errcode.New(errcode.InvalidRequest, "a transactional id has from 1 to %d bytes, not %d", maxIDBytes, len(id))
 	}
 	return nil
 }
