@@ -49,6 +49,7 @@ func TestFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
 	b.writeUntilRefused()
 
 	other.check()
+	wantNoDamage(t, broker)
 
 	t.Log("a client that keeps retrying succeeds once there is space")
 	produced := make(chan error, 1)

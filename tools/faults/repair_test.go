@@ -116,8 +116,7 @@ func TestLoneBrokerIsRepairedAsTheManualSays(t *testing.T) {
 	delete(orders.acknowledged, 8)
 	orders.write(1, 100)
 	orders.check()
-	_, err = followManual(t, broker, "Finding damage")
-	fixture.Must(t, "verify", err)
+	wantNoDamage(t, broker)
 }
 
 func TestMissingOrDamagedIndexIsFoundAndRebuilt(t *testing.T) {

@@ -67,6 +67,13 @@ func TestBadSectorsTakeOnePartitionOfflineAndLoseNothingAcknowledged(t *testing.
 	victim.write(1, 100)
 	victim.check()
 	other.check()
+	wantNoDamage(t, broker)
+}
+
+func wantNoDamage(t *testing.T, broker *harness.Process) {
+	t.Helper()
+	_, err := followManual(t, broker, "Finding damage")
+	fixture.Must(t, "verify", err)
 }
 
 func TestDeadDiskCostsOnlyItsPartitionAndStopsNoStart(t *testing.T) {
