@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"net"
+	"slices"
 	"strings"
 )
 
@@ -59,7 +60,7 @@ func (c *handClient) seal(kind byte, content []byte) []byte {
 	binary.BigEndian.PutUint64(nonce[4:], binary.BigEndian.Uint64(nonce[4:])^c.sequence)
 	c.sequence++
 	header := binary.BigEndian.AppendUint16([]byte{recordData, 3, 3}, uint16(len(content)+1+aead.Overhead()))
-	return append(header, aead.Seal(nil, nonce, append(content[:len(content):len(content)], kind), header)...)
+	return append(header, aead.Seal(nil, nonce, append(slices.Clip(content), kind), header)...)
 }
 
 // updateKeys changes this end's keys and, if asked to, has the broker change its own.
