@@ -39,9 +39,9 @@ func Alternatives(name string) []string {
 
 // Nearest returns the name, of a broker setting or among others, that a typo is likely to stand for. It is empty if none is near.
 func Nearest(typo string, others []string) string {
-	more := make([]definition, len(others))
-	for i, name := range others {
-		more[i].name = name
+	var more []definition
+	for _, name := range others {
+		more = append(more, definition{name: name})
 	}
 	for _, r := range refusals {
 		for _, name := range r.names {

@@ -43,7 +43,7 @@ func (o override) definition() (*definition, error) {
 	case o.mechanism != "" && o.setting != jaasName && o.setting != reauthName:
 		return nil, fmt.Errorf("%s cannot be set for one mechanism; set %s", o.setting, override{o.listener, "", o.setting})
 	case !base.perListener && !base.inert:
-		return nil, fmt.Errorf("%s cannot be set for one listener; set it without %s%s.", o.setting, ListenerPrefix, o.listener)
+		return nil, fmt.Errorf("%s cannot be set for one listener; set it without the prefix %s%s", o.setting, ListenerPrefix, o.listener)
 	}
 	d := *base
 	d.name, d.fallback = name, unset

@@ -86,7 +86,7 @@ func continues(line string) bool { return (len(line)-len(strings.TrimRight(line,
 
 func splitEntry(entry string) (key, value string) {
 	end := 0
-	for ; end < len(entry) && !strings.Contains(blanks+"=:", entry[end:end+1]); end++ {
+	for ; end < len(entry) && strings.IndexByte(blanks+"=:", entry[end]) < 0; end++ {
 		if entry[end] == '\\' {
 			end++
 		}
