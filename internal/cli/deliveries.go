@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/penstock-broker/penstock/internal/errcode"
 )
 
 // deliveries follows the records that have been handed to a producer.
@@ -39,6 +41,10 @@ func (d *deliveries) expect(line int) func(error) {
 	return func(err error) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
+		if code := errcode.Of(err); code == errcode.ClusterAuthorizationFailed || code == errcode.TopicAuthorizationFailed {
+			// The first is the refusal of a producer id to a user who may write nowhere.
+			err = advise(err, "not authorized: this needs the right write on the topic")
+		}
 		if err != nil {
 			d.stop(fmt.Errorf("line %d, or one sent with it, was refused: %w", line, err))
 		} else {

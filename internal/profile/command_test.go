@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/penstock-broker/penstock/internal/brokertest"
+	"github.com/penstock-broker/penstock/internal/certs/certstest"
 	"github.com/penstock-broker/penstock/internal/harness"
 	"github.com/penstock-broker/penstock/internal/profile/report"
 )
@@ -54,6 +55,7 @@ func TestCommand(t *testing.T) {
 	t.Run("profiles a stripped, unprivileged broker", r.testWhole)
 	t.Run("leaves nothing when killed", r.testKilled)
 	t.Run("says what is missing and shows the rest", r.testMissing)
+	t.Run("reads metrics over mutual TLS", r.testAdminTLS)
 	t.Run("finds the broker in a PID namespace", r.testNamespace)
 	t.Run("blames a CPU hog", r.testHog)
 	t.Run("ends with the broker", r.testBrokerExit)
@@ -68,12 +70,17 @@ type served struct {
 
 func (r release) serve(t *testing.T, wrapper ...string) served {
 	t.Helper()
+	return r.serveWith(t, nil, wrapper)
+}
+
+func (r release) serveWith(t *testing.T, args, wrapper []string) served {
+	t.Helper()
 	dir := filepath.Join(r.dir, brokertest.UniqueName("data"))
 	if err := errors.Join(os.Mkdir(dir, 0o777), os.Chmod(dir, 0o777)); err != nil {
 		t.Fatal(err)
 	}
 	process, err := harness.StartPenstock(t.Context(), harness.PenstockOptions{
-		Binary: r.binary, DataDir: dir, Args: []string{"--reactors", "1"}, Wrapper: wrapper,
+		Binary: r.binary, DataDir: dir, Args: append(args, "--reactors", "1"), Wrapper: wrapper,
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -268,6 +275,20 @@ func (r release) testMissing(t *testing.T) {
 		if len(got.Reactors) != 1 || got.Reactors[0].Index != report.AllThreads {
 			t.Errorf("%v: the kernel's part is %+v", tc.wrapper, got.Reactors)
 		}
+	}
+}
+
+func (r release) testAdminTLS(t *testing.T) {
+	authority, noProbes := certstest.NewAuthority(t), without("/sys/bus/event_source/devices")
+	own, caller := authority.Issue("broker", "127.0.0.1"), authority.Issue("ann")
+	b := r.serveWith(t, []string{"--admin-cert", own.CertFile, "--admin-key", own.KeyFile, "--admin-ca", authority.CAFile}, nil)
+	p := r.profile(t, noProbes, append(pidOf(b), "--json", "--admin", b.AdminAddr, "--tls-ca", authority.CAFile, "--tls-cert", caller.StoreFile)...)
+	b.produce(20)
+	if op := operationIn(p.finish(b), report.Kafka, "Produce"); op.Total.Count != 20 {
+		t.Errorf("20 requests gave %+v after\n%s", op, p.notices)
+	}
+	if p = r.profile(t, noProbes, pidOf(b)...); !strings.Contains(p.notices, "--tls-ca") {
+		t.Errorf("without TLS, the profiler said\n%s", p.notices)
 	}
 }
 

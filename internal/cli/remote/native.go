@@ -50,6 +50,9 @@ func (c *nativeCluster) Close() {
 
 // refusalIn is coded for the native client.
 func refusalIn(err error) error {
+	if stalled, ok := errors.AsType[*client.PartitionError](err); ok {
+		return &client.PartitionError{TopicPartition: stalled.TopicPartition, Offset: stalled.Offset, Err: refusalIn(stalled.Err)}
+	}
 	if refusal, ok := errors.AsType[*client.BrokerError](err); ok && !errors.Is(err, client.ErrAuthentication) {
 		return &errcode.Error{Code: errcode.Code(refusal.Code), Message: refusal.Message}
 	}
