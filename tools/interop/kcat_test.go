@@ -5,6 +5,7 @@ package interop
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,10 +16,11 @@ func TestKcat(t *testing.T) {
 	testAcrossKills(t, kcat{}, allCodecs...)
 }
 
-type kcat struct{}
+// kcat is further flags.
+type kcat []string
 
-func (kcat) produce(ctx context.Context, addr, codec string, records []record) error {
-	argv := []string{"kcat", "-P", "-b", addr, "-t", topic, "-K", "\t"}
+func (flags kcat) produce(ctx context.Context, addr, codec string, records []record) error {
+	argv := append([]string{"kcat", "-P", "-b", addr, "-t", topic, "-K", "\t"}, flags...)
 	if codec != "" {
 		argv = append(argv, "-z", codec)
 	}
@@ -33,10 +35,10 @@ func (kcat) produce(ctx context.Context, addr, codec string, records []record) e
 	return err
 }
 
-func (kcat) consume(ctx context.Context, addr string, count int) ([]stored, error) {
+func (flags kcat) consume(ctx context.Context, addr string, count int) ([]stored, error) {
 	// Without -E, kcat exits as soon as its only broker is down.
-	records, err := parseOutput(run(ctx, "", "kcat", "-b", addr, "-E", "-c", strconv.Itoa(count),
-		"-X", "auto.offset.reset=earliest", "-f", `Partition:%p\tOffset:%o\t%h\t%k\t%s\n`, "-G", group, topic))
+	records, err := parseOutput(run(ctx, "", slices.Concat([]string{"kcat"}, flags, []string{"-b", addr, "-E", "-c", strconv.Itoa(count),
+		"-X", "auto.offset.reset=earliest", "-f", `Partition:%p\tOffset:%o\t%h\t%k\t%s\n`, "-G", group, topic})...))
 	for i := range records {
 		records[i].headers = strings.ReplaceAll(records[i].headers, "=", ":")
 	}

@@ -16,6 +16,8 @@ import (
 //	produce ADDR TOPIC CODEC        sends the lines of formatLines; CODEC may be empty
 //	transact ADDR TOPIC             sends each thousand of them twice: aborted, then committed
 //	consume ADDR TOPIC GROUP COUNT  prints the lines of parseLines
+//
+// Those that TestSecurity runs take their security from the environment: see with.
 type program []string
 
 func (p program) run(ctx context.Context, input string, args ...string) (string, error) {

@@ -36,6 +36,7 @@ func TestTools(t *testing.T) {
 	} {
 		t.Run(tool.name, func(t *testing.T) { tool.test(operator{t, shell, startBroker(t)}) })
 	}
+	t.Run("security", func(t *testing.T) { testJavaSecurity(t, shell) })
 }
 
 // write sends records to partition 0 of topic.

@@ -19,6 +19,7 @@ import (
 
 // mainClasses are what Kafka's bin/kafka-*.sh scripts run, under org.apache.kafka.tools.
 var mainClasses = map[string]string{
+	"acls":                "AclCommand",
 	"broker-api-versions": "BrokerApiVersionsCommand",
 	"cluster":             "ClusterTool",
 	"configs":             "ConfigCommand",

@@ -74,6 +74,16 @@ func TestSuite(t *testing.T) {
 		runSuite(t, binary, tests, seeds, cmp.Or(os.Getenv("KGO_TEST_RF"), "1"))
 		return
 	}
+	t.Run("SCRAM", func(t *testing.T) {
+		broker := fixture.BrokersWith(t, 1, map[string]string{
+			"sasl.enabled.mechanisms":                           "SCRAM-SHA-256",
+			"listener.name.sasl.scram-sha-256.sasl.jaas.config": "org.apache.kafka.common.security.scram.ScramLoginModule required;",
+		}, map[string]string{"SASL": "SASL_PLAINTEXT"})[0]
+		fixture.AddUser(t, fixture.Client(t, broker), "ann", "secret")
+		t.Setenv("KGO_TEST_SCRAM", "ann:secret")
+		t.Setenv("KGO_TEST_SCRAM_SEEDS", broker.Listeners["SASL"])
+		fixture.Must(t, "run the tests", runTests(t, binary, []string{"TestSCRAMAuth", "TestSCRAMAuthBadCredentials"}, broker.Listeners["SASL"], "1"))
+	})
 	for _, brokers := range []int{1, 3} {
 		t.Run(fmt.Sprint("brokers=", brokers), func(t *testing.T) {
 			chosen := slices.DeleteFunc(slices.Clone(tests), func(name string) bool {

@@ -14,12 +14,6 @@ import (
 
 const recordsPerTransaction = 1000
 
-func saramaProducerConfig() *sarama.Config {
-	config := sarama.NewConfig()
-	config.Producer.Return.Successes = true // as a SyncProducer requires
-	return config
-}
-
 func saramaSend(producer sarama.SyncProducer, topic string, records []record) error {
 	var messages []*sarama.ProducerMessage
 	for _, r := range records {
@@ -37,7 +31,10 @@ func saramaSend(producer sarama.SyncProducer, topic string, records []record) er
 }
 
 func saramaProduce(addr, topic, codec string, records []record) error {
-	config := saramaProducerConfig()
+	config, err := saramaConfig()
+	if err != nil {
+		return err
+	}
 	if err := config.Producer.Compression.UnmarshalText([]byte(cmp.Or(codec, "none"))); err != nil {
 		return err
 	}
@@ -49,7 +46,10 @@ func saramaProduce(addr, topic, codec string, records []record) error {
 }
 
 func saramaTransact(addr, topic string, records []record) error {
-	config := saramaProducerConfig()
+	config, err := saramaConfig()
+	if err != nil {
+		return err
+	}
 	config.Producer.Transaction.ID = "writer"
 	config.Producer.Idempotent = true
 	config.Producer.RequiredAcks = sarama.WaitForAll
@@ -69,7 +69,10 @@ func saramaTransact(addr, topic string, records []record) error {
 }
 
 func saramaConsume(addr, topic, group string, count int) error {
-	config := sarama.NewConfig()
+	config, err := saramaConfig()
+	if err != nil {
+		return err
+	}
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	member, err := sarama.NewConsumerGroup([]string{addr}, group, config)
 	if err != nil {
