@@ -97,7 +97,9 @@ func (m *Mutations) take(count func() int) error {
 		m.Delay = owed
 		return errMutationRate
 	}
-	m.Delay = gauge.Use(float64(partitions), now)
+	if owed := gauge.Use(float64(partitions), now); !m.Strict {
+		m.Delay = owed
+	}
 	return nil
 }
 
@@ -130,6 +132,9 @@ func (c *Caller) DeleteTopics(ctx context.Context, refs []cluster.TopicRef, m *M
 			return cluster.Result{Err: missing} // not passed on: the controller may know of a topic that this broker could not check
 		}
 		denial := c.Need(auth.Delete, auth.Topic(name))
+		if denial == nil && ref.ByName { // Delete implies Describe, unless an ACL denies that
+			denial = c.Need(auth.Describe, auth.Topic(name))
+		}
 		switch {
 		case denial == nil:
 			return cluster.Result{Err: m.take(func() int { return partitionCount(t) })}

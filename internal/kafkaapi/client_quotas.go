@@ -108,7 +108,7 @@ func (s *Server) alterClientQuotas(from *caller, request *kmsg.AlterClientQuotas
 	}
 	ctx, cancel := from.within(controllerTimeoutMillis)
 	defer cancel()
-	response := kmsg.NewPtrAlterClientQuotasResponse()
+	response, answered := kmsg.NewPtrAlterClientQuotasResponse(), map[quota.Entity]bool{}
 	for i, err := range broker.WhereAllowed(changes, func(c *cluster.QuotaChange) error {
 		if err := cmp.Or(denial, faults[c]); err != nil || mentions[c.Entity] == 1 {
 			return err
@@ -120,6 +120,12 @@ func (s *Server) alterClientQuotas(from *caller, request *kmsg.AlterClientQuotas
 		}
 		return s.broker.Cluster.ChangeQuotas(ctx, valid)
 	}) {
+		if entity := changes[i].Entity; faults[&changes[i]] == nil {
+			if answered[entity] {
+				continue
+			}
+			answered[entity] = true
+		}
 		entry := kmsg.AlterClientQuotasResponseEntry{ErrorCode: int16(errcode.Of(err)), ErrorMessage: errcode.MessageOf(err)}
 		for _, part := range request.Entries[i].Entity {
 			entry.Entity = append(entry.Entity, kmsg.AlterClientQuotasResponseEntryEntity(part))

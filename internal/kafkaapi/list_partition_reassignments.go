@@ -15,7 +15,7 @@ import (
 
 func (s *Server) listPartitionReassignments(from *caller, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
 	if denial := from.Need(auth.Describe, auth.Cluster); denial != nil {
-		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: int16(errcode.Of(denial)), ErrorMessage: errcode.MessageOf(denial)}
+		return refuseListOfReassignments(request, denial)
 	}
 	wanted := make(map[cluster.PartitionRef]bool)
 	for _, t := range request.Topics {
@@ -37,6 +37,19 @@ func (s *Server) listPartitionReassignments(from *caller, request *kmsg.ListPart
 		if len(listed.Partitions) > 0 {
 			response.Topics = append(response.Topics, listed)
 		}
+	}
+	return response
+}
+
+// refuseListOfReassignments names what was asked for, as Kafka does.
+func refuseListOfReassignments(request *kmsg.ListPartitionReassignmentsRequest, denial error) *kmsg.ListPartitionReassignmentsResponse {
+	response := &kmsg.ListPartitionReassignmentsResponse{ErrorCode: int16(errcode.Of(denial)), ErrorMessage: errcode.MessageOf(denial)}
+	for _, t := range request.Topics {
+		listed := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic}
+		for _, index := range t.Partitions {
+			listed.Partitions = append(listed.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: index})
+		}
+		response.Topics = append(response.Topics, listed)
 	}
 	return response
 }

@@ -27,9 +27,11 @@ func isTransactional(records []byte) bool {
 
 // transactionDenial returns why the client may not write under the request's transactional id, or nil.
 func (c *connection) transactionDenial(request *kafka.ProduceRequest) error {
-	if request.TransactionalID == nil || c.caller.Unrestricted() ||
-		!slices.ContainsFunc(request.Partitions, func(sent kafka.ProducePartition) bool { return isTransactional(sent.Records) }) {
+	if c.caller.Unrestricted() || !slices.ContainsFunc(request.Partitions, func(sent kafka.ProducePartition) bool { return isTransactional(sent.Records) }) {
 		return nil
+	}
+	if request.TransactionalID == nil {
+		return errNoTransactionalID
 	}
 	return c.caller.Need(auth.Write, auth.TransactionalID(string(request.TransactionalID)))
 }

@@ -27,21 +27,25 @@ var (
 func (s *Server) describeUserSCRAMCredentials(from *caller, request *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	denial, image := from.Need(auth.Describe, auth.Cluster), s.broker.Cluster.Image()
 	response := &kmsg.DescribeUserSCRAMCredentialsResponse{ErrorCode: int16(errcode.Of(denial)), ErrorMessage: errcode.MessageOf(denial)}
+	if denial != nil { // Kafka's results for a denial have no names
+		response.Results = slices.Repeat([]kmsg.DescribeUserSCRAMCredentialsResponseResult{{ErrorCode: response.ErrorCode}}, len(request.Users))
+		return response
+	}
 	var names []string
 	mentions := map[string]int{}
 	for _, user := range request.Users {
 		names = append(names, user.Name)
 		mentions[user.Name]++
 	}
-	if len(names) == 0 && denial == nil {
+	if len(names) == 0 {
 		for _, user := range image.SortedUsers() {
 			names = append(names, user.Name)
 		}
 	}
 	for _, name := range distinct(names) {
-		result, credentials, err := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: name}, image.Credentials(name), denial
+		result, credentials := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: name}, image.Credentials(name)
+		var err error
 		switch {
-		case err != nil:
 		case mentions[name] > 1:
 			err = errRepeatedUser
 		case credentials == nil:
