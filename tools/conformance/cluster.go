@@ -43,6 +43,8 @@ type cluster struct {
 	// processes are those of a cluster that is not shared, and stopped is the id of one that a scenario has stopped.
 	processes harness.Cluster
 	stopped   int32
+	// guarded takes this cluster's place in guarded scenarios: it has an authorizer and SASL listeners.
+	guarded *cluster
 	// tamper, if set, edits each compared answer.
 	tamper func(kmsg.Response)
 
@@ -111,10 +113,14 @@ func (c *cluster) replicas() (ids []int32) {
 	return ids
 }
 
-func (c *cluster) addr(id int32) string {
+// addr is that of the plaintext listener if listener is empty.
+func (c *cluster) addr(id int32, listener string) string {
 	b, live := c.broker(id)
 	if !live {
 		b = c.brokers[0]
+	}
+	if listener != "" {
+		return c.processes.Node(b.NodeID).Listeners[listener]
 	}
 	return net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
 }

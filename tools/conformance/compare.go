@@ -35,6 +35,8 @@ type scenario struct {
 	strays bool
 	// tuned scenarios need brokers that the test started, for their settings or to restart them.
 	tuned bool
+	// guarded scenarios log in and are subject to ACLs. They too need brokers that the test started.
+	guarded bool
 }
 
 // comparison runs scenarios against two clusters and keeps the tally.
@@ -109,6 +111,9 @@ func (c *comparison) run(ctx context.Context, sc scenario) (reports []string) {
 // play runs one side of a scenario.
 func (c *comparison) play(ctx context.Context, sc scenario, against *cluster, steps chan<- step) {
 	defer close(steps)
+	if sc.guarded {
+		against = against.guarded
+	}
 	stream := fnv.New64a()
 	_, _ = stream.Write([]byte(sc.name)) // a hash takes any bytes
 	prefix := fmt.Sprintf("%012x-", rand.NewPCG(c.nameSeed, stream.Sum64()).Uint64()>>16)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -59,11 +60,12 @@ func TestConformance(t *testing.T) {
 		t.Fatalf("-brokers is %d and must be 1 or 3", *brokers)
 	}
 	penstock, kafka := startPenstock(t), startKafka(t)
-	kafka.lags = true
+	kafka.lags, kafka.guarded = true, kafka
 	c := newComparison(penstock, kafka, *seed)
 	all := slices.Concat(
 		slowScenarios, framingScenarios, metadataScenarios, produceScenarios, fetchScenarios, topicScenarios, configScenarios,
 		classicScenarios, offsetScenarios, consumerScenarios, transactionScenarios, operationScenarios, generatedScenarios(*rounds),
+		saslScenarios, userScenarios, aclScenarios, quotaScenarios, denialScenarios(),
 	)
 	last := restartScenario
 	if *brokers > 1 {
@@ -77,7 +79,7 @@ func TestConformance(t *testing.T) {
 	var finished atomic.Int64
 	run := func(sc scenario) {
 		t.Run(sc.name, func(t *testing.T) {
-			if sc.tuned && (penstock.shared || kafka.shared) {
+			if (sc.tuned || sc.guarded) && (penstock.shared || kafka.shared) {
 				t.Skip("needs brokers that the test has started")
 			}
 			for _, report := range c.run(t.Context(), sc) {
@@ -119,18 +121,47 @@ func settings() map[string]string {
 	return all
 }
 
+// guardedSettings leave the plaintext listener with every right, so that one Kafka serves all scenarios.
+func guardedSettings() map[string]string {
+	all := settings()
+	all["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+	all["super.users"] = "User:ANONYMOUS"
+	all["sasl.enabled.mechanisms"] = strings.Join([]string{plain, scram256, scram512}, ",")
+	for listener, lifetimeMillis := range sessionLifetimes {
+		prefix := "listener.name." + strings.ToLower(listener) + "."
+		all[prefix+"plain.sasl.jaas.config"] = `org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="` + password + `" user_bob="` + password + `";`
+		for _, mechanism := range []string{scram256, scram512} {
+			all[prefix+strings.ToLower(mechanism)+".sasl.jaas.config"] = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+		}
+		all[prefix+"connections.max.reauth.ms"] = strconv.Itoa(lifetimeMillis)
+	}
+	return all
+}
+
+func saslListeners() map[string]string {
+	protocols := map[string]string{}
+	for listener := range sessionLifetimes {
+		protocols[listener] = "SASL_PLAINTEXT"
+	}
+	return protocols
+}
+
+// startPenstock keeps a cluster with default security for the scenarios that are not guarded.
 func startPenstock(t *testing.T) *cluster {
 	if *against != "" {
 		return borrow(t, *against)
 	}
-	return own(t, fixture.PenstockCluster(t, harness.PenstockOptions{DataDir: t.TempDir(), Settings: settings()}.Nodes(*brokers)))
+	start := func(o harness.PenstockOptions) *cluster { return own(t, fixture.PenstockCluster(t, o.Nodes(*brokers))) }
+	open := start(harness.PenstockOptions{DataDir: t.TempDir(), Settings: settings()})
+	open.guarded = start(harness.PenstockOptions{DataDir: t.TempDir(), Settings: guardedSettings(), Listeners: saslListeners()})
+	return open
 }
 
 func startKafka(t *testing.T) *cluster {
 	if addr, _, _ := strings.Cut(os.Getenv("PENSTOCK_TEST_KAFKA"), ","); addr != "" {
 		return borrow(t, addr)
 	}
-	options := harness.KafkaOptions{DataDir: t.TempDir(), Settings: settings()}
+	options := harness.KafkaOptions{DataDir: t.TempDir(), Settings: guardedSettings(), Listeners: saslListeners()}
 	maps.Copy(options.Settings, kafkaTuning)
 	processes, err := harness.StartKafkaCluster(t.Context(), options.Nodes(*brokers))
 	fixture.Must(t, "start Kafka", err)

@@ -174,3 +174,50 @@ var busyBroker = listed(difference{
 	reason:  "Its partitions would be short of replicas with no broker shown as down.",
 	brokers: 3, lines: matching("UnregisterBroker.ErrorCode: Penstock INVALID_REQUEST, Kafka NONE"),
 })
+
+var requestInExchange = listed(difference{
+	when: "Another request comes during a SASL exchange", penstock: "Closes the connection", kafka: "Answers with an error or nothing in it, and closes",
+	reason: "No other request is decoded before its sender is known.",
+	lines:  matching("(Metadata|ApiVersions): Penstock connection closed, *"),
+})
+
+var toldRefusal = listed(difference{
+	when:     "A SASL token comes without a handshake, a SCRAM proof has the wrong length, or a connection changes its mechanism",
+	penstock: "`ILLEGAL_SASL_STATE` or `SASL_AUTHENTICATION_FAILED`, and closes", kafka: "Closes the connection without an error",
+	reason: "Both are final, and one says why.",
+	lines: matching(
+		"SASL(Handshake|Authenticate): Penstock {ErrorCode:(ILLEGAL_SASL_STATE|SASL_AUTHENTICATION_FAILED) *, Kafka connection closed",
+		"SASLHandshake.ErrorCode: Penstock SASL_AUTHENTICATION_FAILED, Kafka NONE",
+	),
+})
+
+var bothMechanisms = listed(difference{
+	when: "One request changes both SCRAM credentials of a user", penstock: "Changes both", kafka: "`DUPLICATE_RESOURCE`",
+	reason: "A password can change for both mechanisms at once.",
+	lines: matching(
+		"*UserSCRAMCredentials.Results[*].ErrorCode: Penstock NONE, Kafka (DUPLICATE_RESOURCE|RESOURCE_NOT_FOUND)",
+		"DescribeUserSCRAMCredentials.Results[*].CredentialInfos: Penstock *, Kafka null",
+	),
+})
+
+var unknownACLConstant = listed(difference{
+	when: "An ACL or a filter has a type, pattern, operation or permission that is out of range", penstock: "`INVALID_REQUEST` for that one",
+	kafka:  "Closes the connection, fails the whole request, or matches nothing",
+	reason: "The error names the cause.",
+	lines: matching(
+		"(Create|Describe|Delete)ACLs: Penstock *ErrorCode:INVALID_REQUEST *, Kafka connection closed",
+		"CreateACLs.Results[1].ErrorCode: Penstock NONE, Kafka UNKNOWN_SERVER_ERROR", "DescribeACLs.ErrorCode: Penstock INVALID_REQUEST, Kafka NONE",
+	),
+})
+
+var stricterQuotas = listed(difference{
+	when: "A quota has a host name for its `ip`, names two users, or removes a key that does not exist", penstock: "`INVALID_REQUEST`", kafka: "Accepts it",
+	reason: "The broker looks up no names, and a mistake should not look as if it had been applied.",
+	lines:  matching("AlterClientQuotas.Entries[*].ErrorCode: Penstock INVALID_REQUEST, Kafka NONE", "AlterClientQuotas.Entries[*].Entity[*]: Penstock *, Kafka absent"),
+})
+
+var fetchOverQuota = listed(difference{
+	when: "A fetch exceeds its quota", penstock: "Returns a second's worth, or one batch, with the delay", kafka: "Returns only the delay",
+	reason: "[Quotas](security.md#quotas) are token buckets and not windows, so delays differ too, and a consumer always advances.",
+	lines:  matching("Fetch.Topics: Penstock *, Kafka null"),
+})

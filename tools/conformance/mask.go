@@ -29,23 +29,29 @@ var orderedLists = map[string]bool{
 	"DescribeTopicPartitionsResponse.Topics":               true,
 	"DescribeTopicPartitionsResponseTopic.Partitions":      true,
 	"DescribeConfigsResponseResourceConfig.ConfigSynonyms": true,
+	"CreateACLsResponse.Results":                           true,
+	"DeleteACLsResponse.Results":                           true,
 	"storedBatch.Records":                                  true,
 	"Record.Headers":                                       true,
 }
 
 // clusterWideLists also hold what other scenarios made, which is left out.
 var clusterWideLists = map[string]bool{
-	"MetadataResponse.Topics":                     true,
-	"DescribeTopicPartitionsResponse.Topics":      true,
-	"DescribeLogDirsResponseDir.Topics":           true,
-	"ListGroupsResponse.Groups":                   true,
-	"ListTransactionsResponse.TransactionStates":  true,
-	"ListConfigResourcesResponse.ConfigResources": true,
-	"ElectLeadersResponse.Topics":                 true,
-	"ListPartitionReassignmentsResponse.Topics":   true,
+	"MetadataResponse.Topics":                      true,
+	"DescribeTopicPartitionsResponse.Topics":       true,
+	"DescribeLogDirsResponseDir.Topics":            true,
+	"ListGroupsResponse.Groups":                    true,
+	"ListTransactionsResponse.TransactionStates":   true,
+	"ListConfigResourcesResponse.ConfigResources":  true,
+	"DescribeUserSCRAMCredentialsResponse.Results": true,
+	"ElectLeadersResponse.Topics":                  true,
+	"ListPartitionReassignmentsResponse.Topics":    true,
 }
 
 var uuidSuffix = regexp.MustCompile(`-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// scramRandomness matches the nonce, proof and signature, which the SCRAM client checks.
+var scramRandomness = regexp.MustCompile(`((?:^|,)[rpv]=)[^,]+`)
 
 // masker turns one session's messages into trees. An id that the broker chose
 // gets a label when it first appears and keeps it, so an answer with the wrong
@@ -154,7 +160,7 @@ func (m *masker) list(field string, v, parent reflect.Value) *node {
 }
 
 func (m *masker) owns(element reflect.Value) bool {
-	return slices.ContainsFunc([]string{"Topic", "Group", "TransactionalID", "Name"}, func(field string) bool {
+	return slices.ContainsFunc([]string{"Topic", "Group", "TransactionalID", "Name", "User"}, func(field string) bool {
 		return strings.HasPrefix(stringField(element, field), m.prefix)
 	})
 }
@@ -198,6 +204,9 @@ func (m *masker) masked(field string, v, parent reflect.Value) *node {
 	case []byte:
 		if typed != nil && (field == "RecordBatches" || field == "Records") {
 			return m.batches(typed)
+		}
+		if field == "SASLAuthBytes" {
+			value = m.quote(scramRandomness.ReplaceAllString(string(typed), "$1<random>"))
 		}
 	case *string, string:
 		text, _ := typed.(string)
@@ -284,7 +293,9 @@ type (
 func (m *masker) maskNumber(field string, number int64, parent reflect.Value) string {
 	switch field {
 	case "ProducerID", "ProducerIDFilters":
-		if number >= 0 {
+		// A transaction that is not described has the id 0, which may also be a real producer's.
+		undescribed := parent.IsValid() && parent.Type() == reflect.TypeFor[kmsg.DescribeTransactionsResponseTransactionState]() && parent.FieldByName("ErrorCode").Int() != 0
+		if number >= 0 && !undescribed {
 			return m.label("producer", producerID(number))
 		}
 	case "SessionID":
@@ -300,11 +311,14 @@ func (m *masker) maskNumber(field string, number int64, parent reflect.Value) st
 		if number > 0 && number == int64(m.brokerOf(parent).Port) {
 			return "<its port>"
 		}
+		if listener := m.listenerAt(m.brokerOf(parent).NodeID, number); listener != "" {
+			return "<its " + listener + " port>"
+		}
 	case "Timestamp", "LogAppendTime", "FirstTimestamp", "MaxTimestamp", "StartTimestamp", "LastTimestamp":
 		if m.beganMillis <= number && number <= time.Now().UnixMilli() {
 			return "<now>"
 		}
-	case "TotalBytes", "UsableBytes":
+	case "TotalBytes", "UsableBytes", "ThrottleMillis":
 		if number > 0 {
 			return "<positive>"
 		}
@@ -317,6 +331,17 @@ func (m *masker) brokerOf(parent reflect.Value) (broker kmsg.MetadataResponseBro
 		broker, _ = m.cluster.broker(int32(id.Int()))
 	}
 	return broker
+}
+
+func (m *masker) listenerAt(broker int32, port int64) string {
+	if process := m.cluster.processes.Node(broker); process != nil {
+		for name, addr := range process.Listeners {
+			if strings.HasSuffix(addr, fmt.Sprint(":", port)) {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 // stringField returns "" unless the struct has such a field and it is set.

@@ -14,14 +14,9 @@ type omission struct {
 }
 
 var omissions = []omission{
-	{"Connections are neither authenticated nor authorized.", []kmsg.Key{
-		kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.DescribeUserSCRAMCredentials, kmsg.AlterUserSCRAMCredentials,
-		kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs,
-	}},
 	{"There are no delegation tokens.", []kmsg.Key{
 		kmsg.CreateDelegationToken, kmsg.RenewDelegationToken, kmsg.ExpireDelegationToken, kmsg.DescribeDelegationToken,
 	}},
-	{"There are no quotas.", []kmsg.Key{kmsg.DescribeClientQuotas, kmsg.AlterClientQuotas}},
 	{"A broker has one data directory.", []kmsg.Key{kmsg.AlterReplicaLogDirs}},
 	{"The voters are those of `--peers`, and feature levels are fixed.", []kmsg.Key{
 		kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.UnregisterController, kmsg.UpdateFeatures,

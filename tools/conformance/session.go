@@ -35,6 +35,7 @@ type apiVersion struct {
 type session struct {
 	*sessionState
 	clientID string
+	login    login
 	broker   *int32
 	version  *int16
 	expected expectation
@@ -63,6 +64,7 @@ type sessionState struct {
 
 type connKey struct {
 	clientID string
+	login    login
 	broker   int32
 }
 
@@ -146,13 +148,15 @@ func (s session) chooseVersion(key kmsg.Key) int16 {
 }
 
 func (s session) connect(broker int32) *conn {
-	key := connKey{s.clientID, broker}
+	key := connKey{s.clientID, s.login, broker}
 	if c := s.conns[key]; c == nil || c.closed {
-		c, err := dial(s.ctx, s.cluster.addr(broker))
+		c, err := dial(s.ctx, s.cluster.addr(broker, s.login.listener))
 		if err != nil {
 			s.fail("connect to broker %d: %w", broker, err)
 		}
-		s.conns[key] = c
+		if s.conns[key] = c; s.login.user != "" {
+			s.logIn(broker)
+		}
 	}
 	return s.conns[key]
 }
@@ -274,8 +278,11 @@ func asSent(request kmsg.Request) kmsg.Request {
 	return sent
 }
 
-// listsEverything reports whether the request names no topics to limit its answer to.
+// listsEverything reports whether the request names no topics or users to limit its answer to.
 func listsEverything(request kmsg.Request) bool {
+	if described, ok := request.(*kmsg.DescribeUserSCRAMCredentialsRequest); ok {
+		return len(described.Users) == 0
+	}
 	topics := reflect.ValueOf(request).Elem().FieldByName("Topics")
 	return !topics.IsValid() || topics.Len() == 0
 }

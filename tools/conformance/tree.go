@@ -79,7 +79,7 @@ func (n *node) display(indent string) string {
 // identifyingFields tell the elements of a list apart. The first that is set counts.
 var identifyingFields = []string{
 	"Partition", "Topic", "TopicID", "Group", "ResourceName", "Name", "Key", "TransactionalID",
-	"MemberID", "FirstOffset", "ProducerID", "ApiKey", "RelativeOffset", "ReplicaID",
+	"MemberID", "FirstOffset", "ProducerID", "ApiKey", "RelativeOffset", "ReplicaID", "User", "Type",
 }
 
 func (n *node) identity() string {
