@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [chaos, conformance, interop, invariants]
+  build-tags: [chaos, conformance, dist, interop, invariants, soak]
 
 linters:
   default: standard

@@ -6,6 +6,7 @@ FUZZTIME ?= 10s
 FUZZJOBS ?= 1
 SEED ?= 1
 SEEDS ?= 50000
+SOAK_TIME ?= 30m
 
 # Every package but those that only drive other processes: the race detector
 # cannot see into a child. The simulator runs each seed on one goroutine.
@@ -14,7 +15,7 @@ RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$' -e '
 RACE_SKIP = TestRandomHistoriesKeepMemory|TestTheSameEventsHaveTheSameEffects|TestNoPartitionHasTwoOwners|TestMetadataStaysWellFormed
 
 .DEFAULT_GOAL := help
-.PHONY: help build run cluster test race lint bpf interop conformance simulate simulate-planted chaos chaos-planted power-cuts fuzz bench
+.PHONY: help build run cluster test race lint bpf interop conformance simulate simulate-planted chaos chaos-planted power-cuts soak soak-planted fuzz bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -66,6 +67,12 @@ chaos-planted: ## Check that the chaos test catches bugs planted in the broker; 
 
 power-cuts: ## Cut a real file system's power 150 times under load; needs root and loop devices (TEST_FLAGS)
 	CGO_ENABLED=0 PENSTOCK_TEST_REQUIRE_ROOT=1 $(GO) test ./tools/faults -count=1 -timeout 1h -v -run PowerCut -all-power-cuts $(TEST_FLAGS)
+
+soak: ## Churn clients, topics and groups for SOAK_TIME, and fail if the broker keeps growing (TEST_FLAGS)
+	CGO_ENABLED=0 $(GO) test ./tools/soak -count=1 -tags soak -timeout 0 -v -run '^TestSoak$$' -duration $(SOAK_TIME) $(TEST_FLAGS)
+
+soak-planted: ## Check that the soak test catches leaks planted in the broker (TEST_FLAGS)
+	$(MAKE) soak SOAK_TIME=3m TEST_FLAGS='-run Planted $(TEST_FLAGS)'
 
 fuzz: ## Run every fuzz target for FUZZTIME each, FUZZJOBS at a time
 	GO=$(GO) tools/fuzz.sh $(FUZZTIME) $(FUZZJOBS)
