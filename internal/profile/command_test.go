@@ -287,7 +287,7 @@ func (r release) testAdminTLS(t *testing.T) {
 	if op := operationIn(p.finish(b), report.Kafka, "Produce"); op.Total.Count != 20 {
 		t.Errorf("20 requests gave %+v after\n%s", op, p.notices)
 	}
-	if p = r.profile(t, noProbes, pidOf(b)...); !strings.Contains(p.notices, "--tls-ca") {
+	if p = r.profile(t, noProbes, append(pidOf(b), "--json")...); !strings.Contains(p.notices, "--tls-ca") {
 		t.Errorf("without TLS, the profiler said\n%s", p.notices)
 	}
 }
