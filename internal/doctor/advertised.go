@@ -13,13 +13,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/penstock-broker/penstock/codec/native"
 	"github.com/penstock-broker/penstock/internal/server"
 )
 
-// traceBytes is less than the first field of any protocol here, so the broker only waits for more.
-const traceBytes = 3
-
 var errElsewhere = errors.New("the connection did not arrive")
+
+// opening is how a client of the port could begin, cut so short that the broker only waits for more.
+func opening(port server.Port) string {
+	switch {
+	case port.TLS != nil:
+		return "\x16\x03\x01" // a handshake record
+	case port.Kind == server.NativePort:
+		return native.Magic[:3]
+	default:
+		return "\x00\x00\x00" // the top of a length
+	}
+}
 
 func (e *exam) checkAdvertised(ctx context.Context, o opened) {
 	const check = "advertised"
@@ -48,7 +58,7 @@ func (e *exam) checkAdvertised(ctx context.Context, o opened) {
 			refusal = fmt.Errorf("%s: %w", target, errno(err)) // a client goes on to the next address too
 			continue
 		}
-		err = e.trace(conn, o.bound)
+		err = e.trace(conn, o.bound, opening(o.Port))
 		_ = conn.Close()
 		if errors.Is(err, errElsewhere) {
 			e.fail(check, fmt.Sprintf("%s, but something other than this broker answers at %s", sent, target), fix+"; a proxy that ends TLS also looks like this")
@@ -86,10 +96,10 @@ func (e *exam) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 // trace finds out whether conn ends at a listener of this machine. It sends one byte at a time, and
 // asks the kernel for a socket of that listener whose count of received bytes keeps step. That needs no
 // credentials and no answer, and works through NAT and proxies, with or without a broker behind the port.
-func (e *exam) trace(conn net.Conn, listener netip.AddrPort) error {
+func (e *exam) trace(conn net.Conn, listener netip.AddrPort, opening string) error {
 	inStep := map[uint64]uint64{} // by cookie, how many bytes a socket has kept step for
-	for sentBytes := uint64(1); sentBytes <= traceBytes; sentBytes++ {
-		if _, err := conn.Write([]byte{0}); err != nil {
+	for sentBytes := uint64(1); sentBytes <= uint64(len(opening)); sentBytes++ {
+		if _, err := conn.Write([]byte{opening[sentBytes-1]}); err != nil {
 			return errElsewhere
 		}
 		arrived := false

@@ -203,6 +203,26 @@ func TestBesideARunningBroker(t *testing.T) {
 	must(t, broker.Stop())
 }
 
+func TestEveryPlaintextPortOfARunningClusterIsTraced(t *testing.T) {
+	nodes := harness.PenstockOptions{DataDir: t.TempDir()}.Nodes(2)
+	nodes[0].ClusterAddr, nodes[1].ClusterAddr = freeAddr(t), freeAddr(t)
+	cluster, err := harness.StartPenstockCluster(t.Context(), nodes)
+	must(t, err)
+	for _, broker := range cluster {
+		defer broker.Kill()
+	}
+	first := cluster[0]
+	e := rig(t, "--data-dir", first.DataDir, "--kafka-listen", first.KafkaAddr, "--native-listen", first.NativeAddr,
+		"--node-id", "1", "--peers", "1@"+nodes[0].ClusterAddr+",2@"+nodes[1].ClusterAddr)
+	e.run(t.Context())
+	for _, address := range []string{first.KafkaAddr, first.NativeAddr, nodes[0].ClusterAddr} {
+		want(t, e, "advertised", OK, address)
+	}
+	if strings.Contains(first.Output(), "closed a connection") {
+		t.Errorf("the broker complained of the check:\n%s", first.Output())
+	}
+}
+
 func TestCertificates(t *testing.T) {
 	const day = 24 * time.Hour
 	authority := certstest.NewAuthority(t)
