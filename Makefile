@@ -15,13 +15,17 @@ RACE_PACKAGES = $(shell $(GO) list ./... | grep -v -e /tools/ -e '/bench$$' -e '
 RACE_SKIP = TestRandomHistoriesKeepMemory|TestTheSameEventsHaveTheSameEffects|TestNoPartitionHasTwoOwners|TestMetadataStaysWellFormed
 
 .DEFAULT_GOAL := help
-.PHONY: help build run cluster test race lint bpf interop conformance simulate simulate-planted chaos chaos-planted power-cuts soak soak-planted fuzz bench
+.PHONY: help build dist run cluster test race lint bpf interop conformance simulate simulate-planted chaos chaos-planted power-cuts soak soak-planted test-dist fuzz bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write bin/penstock
 	CGO_ENABLED=0 $(GO) build -o bin/penstock ./cmd/penstock
+
+dist: ## Write archives, .deb and .rpm packages for amd64 and arm64 to bin/dist (VERSION)
+	rm -rf bin/dist
+	$(GO) run ./tools/dist -version '$(VERSION)'
 
 run: build ## Start a broker on 127.0.0.1:9092 with its data in ./data (RUN_FLAGS)
 	bin/penstock serve $(RUN_FLAGS)
@@ -38,7 +42,7 @@ race: ## Run the in-process tests under the race detector; needs a C compiler (T
 
 lint: ## Lint all code; needs golangci-lint v2, shellcheck, clang, Maven, Python and Node.js
 	$(GOLANGCI_LINT) run ./...
-	shellcheck .ci/run tools/*.sh
+	shellcheck .ci/run tools/*.sh tools/dist/files/*.sh
 	GO=$(GO) tools/bpf.sh check
 	$(MAKE) -C tools/interop lint
 
@@ -73,6 +77,9 @@ soak: ## Churn clients, topics and groups for SOAK_TIME, and fail if the broker 
 
 soak-planted: ## Check that the soak test catches leaks planted in the broker (TEST_FLAGS)
 	$(MAKE) soak SOAK_TIME=3m TEST_FLAGS='-run Planted $(TEST_FLAGS)'
+
+test-dist: ## Install what "make dist" builds under systemd, in a throwaway Debian; needs root, debootstrap and systemd-container (TEST_FLAGS)
+	CGO_ENABLED=0 $(GO) test ./tools/dist -count=1 -tags dist -timeout 1h $(TEST_FLAGS)
 
 fuzz: ## Run every fuzz target for FUZZTIME each, FUZZJOBS at a time
 	GO=$(GO) tools/fuzz.sh $(FUZZTIME) $(FUZZJOBS)
