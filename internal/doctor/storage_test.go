@@ -13,9 +13,9 @@ import (
 	"github.com/penstock-broker/penstock/internal/harness/disktest"
 )
 
-func storageOf(t *testing.T, dir string, args ...string) *exam {
+func storageOf(t *testing.T, dir string) *exam {
 	t.Helper()
-	e := rig(t, append(args, "--data-dir", dir)...)
+	e := rig(t, "--data-dir", dir)
 	e.checkStorage()
 	return e
 }

@@ -114,7 +114,7 @@ func makeCgroup(t *testing.T) string {
 	if _, err := os.Stat(parent + "/unified"); err == nil {
 		parent += "/unified"
 	}
-	dir, err := os.MkdirTemp(parent, "penstock-test")
+	dir, err := os.MkdirTemp(parent, "penstock-test") //nolint:usetesting // a cgroup is made in its own file system
 	fixture.Must(t, "make a cgroup", err)
 	t.Cleanup(func() {
 		fixture.Must(t, "empty the cgroup", os.WriteFile(filepath.Join(dir, "cgroup.kill"), []byte("1"), 0))

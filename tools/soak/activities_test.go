@@ -160,7 +160,7 @@ func (r *round) mistypePassword(ctx context.Context) error {
 	native := r.nativeClient(l)
 	defer native.Close()
 	if kafkaErr, nativeErr := r.kafkaClient(l).Ping(ctx), native.Ping(ctx); kafkaErr == nil || nativeErr == nil {
-		return fmt.Errorf("over %v a wrong password gives %v, and natively %v", l, kafkaErr, nativeErr)
+		return fmt.Errorf("over %v a wrong password is refused by the Kafka port: %t, by the native port: %t", l, kafkaErr != nil, nativeErr != nil)
 	}
 	return nil
 }

@@ -83,7 +83,7 @@ func soak(t *testing.T, binary string) []verdict {
 		t.Fatalf("-duration is %v and must be at least %v", *duration, 2*leastWarmUp)
 	}
 	r := newRig(t, binary)
-	evidence, err := os.MkdirTemp("", "penstock-soak")
+	evidence, err := os.MkdirTemp("", "penstock-soak") //nolint:usetesting // it outlives a test that fails
 	fixture.Must(t, "make a directory", err)
 	t.Cleanup(func() {
 		if t.Failed() {
