@@ -108,6 +108,7 @@ func TestTheBrokerIsNotLinked(t *testing.T) {
 	allowed := []string{
 		module + "client", module + "codec/batch", module + "codec/native", module + "internal/errcode",
 		"github.com/klauspost/compress", "github.com/pierrec/lz4", "github.com/twmb/franz-go/pkg/kerr", "github.com/twmb/franz-go/pkg/kmsg",
+		module + "internal/clientsec", "github.com/xdg-go/scram", "github.com/xdg-go/stringprep", "golang.org/x/text", // for SASL
 	}
 	list, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}").Output()
 	if err != nil || len(list) == 0 {

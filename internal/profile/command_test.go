@@ -258,7 +258,7 @@ func (r release) testMissing(t *testing.T) {
 	}{
 		{asUser("65534"), []string{"lacks CAP_SYS_ADMIN (for eBPF and uprobes);", "sudo penstock profile --pid " + strconv.Itoa(b.PID())}, false},
 		{asUser("65533"), []string{"CAP_SYS_ADMIN", "and CAP_SYS_PTRACE"}, false},
-		{without("/sys/bus/event_source/devices"), []string{"no uprobes", "CONFIG_UPROBE_EVENTS=y"}, false},
+		{without("/sys"), []string{"no uprobes", "CONFIG_UPROBE_EVENTS=y"}, false},
 		{without("/sys/kernel/btf"), []string{"/sys/kernel/btf/vmlinux", "CONFIG_DEBUG_INFO_BTF=y"}, true},
 	} {
 		p := r.profile(t, tc.wrapper, append(pidOf(b), "--json", "--sample", "1")...)
@@ -279,7 +279,7 @@ func (r release) testMissing(t *testing.T) {
 }
 
 func (r release) testAdminTLS(t *testing.T) {
-	authority, noProbes := certstest.NewAuthority(t), without("/sys/bus/event_source/devices")
+	authority, noProbes := certstest.NewAuthority(t), without("/sys")
 	own, caller := authority.Issue("broker", "127.0.0.1"), authority.Issue("ann")
 	b := r.serveWith(t, []string{"--admin-cert", own.CertFile, "--admin-key", own.KeyFile, "--admin-ca", authority.CAFile}, nil)
 	p := r.profile(t, noProbes, append(pidOf(b), "--json", "--admin", b.AdminAddr, "--tls-ca", authority.CAFile, "--tls-cert", caller.StoreFile)...)
