@@ -59,10 +59,17 @@ func (e *exam) checkCertificate(port server.Port) {
 	default:
 		e.pass(certificateCheck, fmt.Sprintf("%s is valid until %s", name, date(expiry)))
 	}
-	if host := port.Advertised.Host; host != "" && leaf.VerifyHostname(host) != nil {
-		e.fail(certificateCheck, fmt.Sprintf("%s names %s, but the advertised host is %s", name, hostsOf(leaf), host),
-			"have one issued with "+host+" among its subject alternative names, or advertise a name that it has")
+	host := port.Advertised.Host
+	if host == "" || leaf.VerifyHostname(host) == nil {
+		return
 	}
+	mismatch := fmt.Sprintf("%s names %s, but the advertised host is %s", name, hostsOf(leaf), host)
+	// That is where the native port is left by a file from Kafka, whose clients all work.
+	if port.Kind == server.NativePort && port.Advertised.OnLoopback() {
+		e.warn(certificateCheck, mismatch, "give its clients --tls-server-name, or open it to the network with --native-listen :PORT")
+		return
+	}
+	e.fail(certificateCheck, mismatch, "have one issued with "+host+" among its subject alternative names, or advertise a name that it has")
 }
 
 func hostsOf(leaf *x509.Certificate) string {

@@ -249,6 +249,10 @@ func TestCertificates(t *testing.T) {
 		want(t, examine(identity.StoreFile), "certificate", c.status, c.says)
 	}
 	file := authority.Issue("broker", "broker.invalid").StoreFile
+	local := rig(t, "--set", "listeners=SSL://:9093", "--set", "advertised.listeners=SSL://broker.invalid:9093",
+		"--set", "ssl.keystore.location="+file, "--native-listen", "127.0.0.1:9193")
+	local.checkCertificates()
+	want(t, local, "certificate", Warning, "--tls-server-name")
 	must(t, os.Chmod(file, 0o644))
 	want(t, examine(file), "certificate", Warning, "chmod o-r")
 }

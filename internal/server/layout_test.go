@@ -36,6 +36,9 @@ func TestEachPortGetsItsNameAndAdvertisedAddress(t *testing.T) {
 	}{
 		{native("unix:s"), "", "PLAINTEXT://127.0.0.1:9092>127.0.0.1:9092 PLAINTEXT://unix:s>:0"},
 		{native("unix:s", "[::1]:7", ":8"), "listeners=plaintext://h:1", "PLAINTEXT://h:1>h:1 PLAINTEXT://unix:s>:0 PLAINTEXT://[::1]:7>[::1]:7 PLAINTEXT://:8>:0"},
+		{native("h:8"), "listeners=PLAINTEXT://h:1 advertised.listeners=PLAINTEXT://b:2", "PLAINTEXT://h:1>b:2 PLAINTEXT://h:8>b:8"},
+		{native("127.0.0.1:8"), "advertised.listeners=PLAINTEXT://localhost:2", "PLAINTEXT://127.0.0.1:9092>localhost:2 PLAINTEXT://127.0.0.1:8>localhost:8"},
+		{native("127.0.0.1:8"), "advertised.listeners=PLAINTEXT://b:2", "PLAINTEXT://127.0.0.1:9092>b:2 PLAINTEXT://127.0.0.1:8>127.0.0.1:8"},
 		{native(":8"), "advertised.listeners=PLAINTEXT://b:2", "PLAINTEXT://127.0.0.1:9092>b:2 PLAINTEXT://:8>b:8"},
 		{native("0.0.0.0:8"), "", "PLAINTEXT://127.0.0.1:9092>127.0.0.1:9092 PLAINTEXT://0.0.0.0:8>" + machine + ":8"},
 		{Options{NativeListen: []string{":8"}, NativeAdvertise: "far:80"}, "listeners=PLAINTEXT://:1", "PLAINTEXT://:1>" + machine + ":1 PLAINTEXT://:8>far:80"},

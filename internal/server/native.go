@@ -55,9 +55,8 @@ func (l *Layout) advertiseNative(option string) (err error) {
 		if !isTold {
 			address, _ = config.ParseAddress(p.Address)
 		}
-		// On every interface it goes by the same host as its Kafka port, unless that is loopback.
 		kafka := l.Ports[max(0, slices.IndexFunc(l.Of(KafkaPort), func(k Port) bool { return k.Listener == p.Listener }))]
-		if address.Everywhere() && !kafka.Advertised.OnLoopback() {
+		if !isTold && sharesHost(address, kafka) {
 			address.Host = kafka.Advertised.Host
 		}
 		if p.Advertised, err = named(address); err != nil {
@@ -66,6 +65,13 @@ func (l *Layout) advertiseNative(option string) (err error) {
 		done[p.Listener] = true
 	}
 	return nil
+}
+
+// sharesHost reports whether a native address goes by the host that its Kafka port advertises, which is the one that a
+// certificate names. A name for loopback and one for the network never stand for each other.
+func sharesHost(native config.Address, kafka Port) bool {
+	bound, _ := config.ParseAddress(kafka.Address)
+	return (native.Everywhere() || native.Host == bound.Host) && native.OnLoopback() == kafka.Advertised.OnLoopback()
 }
 
 func (l *Layout) parseNativeAdvertise(option string) (map[string]config.Address, error) {
