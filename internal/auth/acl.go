@@ -21,7 +21,7 @@ type (
 	Permission int8
 )
 
-// Any, in a Filter, matches every value of an enumeration.
+// Any matches every value of an enumeration in a Filter.
 const Any = 1
 
 // The types of resource. ACLs on the last two are stored for Kafka's tools, and no request needs them.

@@ -73,7 +73,8 @@ func (s *ACLs) With(added, removed []ACL) *ACLs {
 			next.sizeBytes -= a.SizeBytes()
 		}
 	}
-	next.sorted = append(kept, rest...)
+	kept = append(kept, rest...)
+	next.sorted = kept
 	return next
 }
 

@@ -19,10 +19,13 @@ const (
 	ScramSHA512 = "SCRAM-SHA-512"
 )
 
+// Kafka's bounds on the cost of a hash.
 const (
-	// MinIterations and MaxIterations are Kafka's bounds on the cost of a hash.
 	MinIterations = 4096
 	MaxIterations = 16384
+)
+
+const (
 	// MaxNameBytes bounds a user, a principal, a host and a client id where they are stored.
 	MaxNameBytes = 1024
 	maxSaltBytes = 256
