@@ -53,7 +53,9 @@ func (g *classicGroup) admitCommitter(request *CommitRequest) error {
 	return nil
 }
 
-func (g *classicGroup) renewSession(mb *member) { g.expireAfter(mb, mb.sessionTimeout) }
+func (g *classicGroup) renewSession(mb *member) {
+	g.expireAfter(mb, min(mb.sessionTimeout, g.m.settings.MaxSessionTimeout)) // a stored timeout was not checked against today's limit
+}
 
 func (g *classicGroup) expireAfter(mb *member, timeout time.Duration) {
 	g.m.after(&mb.session, timeout, func() {

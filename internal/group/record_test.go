@@ -2,6 +2,7 @@ package group
 
 import (
 	"encoding/hex"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -62,6 +63,17 @@ func TestEveryVersionThatKafkaHasWrittenIsLoaded(t *testing.T) {
 		if want := "Stable a b, t/0=7"; got != want {
 			t.Errorf("version %d: got %q, want %q", version, got, want)
 		}
+	}
+}
+
+func TestAStoredSessionIsNoLongerThanTheLimit(t *testing.T) {
+	r := newRig(t)
+	value := kmsg.GroupMetadataValue{Version: 3, ProtocolType: "consumer", Protocol: new("range"), Leader: new("a"),
+		Members: []kmsg.GroupMetadataValueMember{{MemberID: "a", SessionTimeoutMillis: 1 << 30}}}
+	r.log = append(r.log, logEntry{key: classicKeyOfG, value: value.AppendTo(nil), producerID: noProducerID})
+	r.restart()
+	if r.do("wait 31m"); slices.Contains(r.do("describe g"), "Stable a") {
+		t.Error("the silent member is still there")
 	}
 }
 

@@ -194,6 +194,9 @@ func (c *connection) Busy() bool { return c.acks.waiting() || c.fetcher.busy() |
 func (c *connection) InputEnded() {
 	c.inputEnded = true
 	c.throttle.Lift()
+	if c.login.refusal != nil {
+		c.conn.Close(c.login.refusal) // so that it is logged
+	}
 	if c.fetcher.busy() {
 		c.fetcher.expire()
 	}

@@ -18,12 +18,18 @@ import (
 	"github.com/penstock-broker/penstock/netloop"
 )
 
+// refusalLinger keeps the close apart from the refusal. kafka-python drops an answer that it reads together with the
+// end of the stream, and then retries a wrong password until it times out.
+const refusalLinger = 500 * time.Millisecond
+
 var errNoSASLNow = errcode.New(errcode.IllegalSaslState, "this connection has authenticated, or its listener has no SASL")
 
 // login is how far a connection has come with SASL.
 type login struct {
 	*broker.Login // nil on a listener without SASL
 	rawTokens     bool
+	// refusal has been told to the client. It closes the connection after refusalLinger, or at any further request.
+	refusal error
 	// timer runs until the first authentication. Later the deadline is checked at each request, as in Kafka, so an idle connection stays.
 	timer *netloop.Timer
 }
@@ -49,10 +55,15 @@ func (l *login) stopTimer() {
 
 // afterLoginStep follows any work off the loop that may have been a step of SASL.
 func (c *connection) afterLoginStep(failure error) {
-	if failure != nil {
+	switch l := &c.login; {
+	case failure != nil && c.inputEnded:
 		c.conn.Close(failure)
-	} else if !c.login.Pending() {
-		c.login.stopTimer()
+	case failure != nil:
+		l.stopTimer()
+		l.refusal, l.rawTokens, l.timer = failure, false, c.conn.NewTimer(func() { c.conn.Close(failure) })
+		l.timer.Reset(refusalLinger)
+	case !l.Pending():
+		l.stopTimer()
 	}
 }
 
@@ -60,6 +71,8 @@ func (c *connection) afterLoginStep(failure error) {
 func (c *connection) checkLogin(served *api, length int) error {
 	isSASL := served.key == kmsg.SASLHandshake || served.key == kmsg.SASLAuthenticate
 	switch l := &c.login; {
+	case l.refusal != nil:
+		return l.refusal
 	case isSASL || l.Pending() && served.key == kmsg.ApiVersions && !l.Exchanging():
 		return c.checkLoginBytes(length)
 	case l.Pending() || l.Exchanging():
@@ -125,10 +138,12 @@ func (c *connection) receiveRawToken(input []byte) int {
 	c.conn.Offload(func(unread []byte) {
 		reply, done, err = c.login.Step(c.server.ctx, unread[lengthBytes:frameBytes])
 	}, func() {
-		if c.login.rawTokens = !done; err == nil {
-			c.conn.Output().AddBytes(append(binary.BigEndian.AppendUint32(nil, uint32(len(reply))), reply...))
+		if c.login.rawTokens = !done; err != nil {
+			c.conn.Close(err)
+			return
 		}
-		c.afterLoginStep(err)
+		c.conn.Output().AddBytes(append(binary.BigEndian.AppendUint32(nil, uint32(len(reply))), reply...))
+		c.afterLoginStep(nil)
 	})
 	return 0
 }

@@ -58,10 +58,13 @@ func TestAFailedLoginIsToldAndClosed(t *testing.T) {
 	t.Parallel()
 	broker := brokertest.StartSecured(t, nil)
 	conn := broker.DialGuarded()
+	began := time.Now()
 	if code := errcode.Code(conn.Login("alice", "wrong").ErrorCode); code != errcode.SaslAuthenticationFailed {
 		t.Errorf("a wrong password: %v", code)
 	}
-	conn.ExpectClosed()
+	if conn.ExpectClosed(); time.Since(began) < 500*time.Millisecond {
+		t.Error("the close came with the refusal, which kafka-python then drops")
+	}
 
 	conn = broker.DialGuarded()
 	answer := brokertest.Do[*kmsg.SASLHandshakeResponse](conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "GSSAPI"})

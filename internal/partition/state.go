@@ -117,7 +117,11 @@ func (s *state) readFrom(in *kbin.Reader) error {
 		s.epochs = append(s.epochs, replica.EpochStart{Epoch: in.Int32(), StartOffset: in.Int64()})
 	}
 	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
-		if err := s.producers.insert(in.Int64()).readFrom(in); err != nil {
+		id := in.Int64()
+		if s.producers.byID[id] != nil {
+			return fmt.Errorf("producer %d is listed twice", id)
+		}
+		if err := s.producers.insert(id).readFrom(in); err != nil {
 			return err
 		}
 	}
