@@ -164,10 +164,16 @@ func (c *cursor) limitAt(offset, positionBytes int64) boundary {
 // seek returns the last boundary within limit, starting from one that is. If it had to look at the batch there to
 // know, next is the boundary after that batch; otherwise next equals at.
 func (c *cursor) seek(from, limit boundary) (at, next boundary, err error) {
+	if at = limit; limit != c.end {
+		at = c.nearest(from, limit)
+	}
+	if at != from && at.positionBytes() <= from.positionBytes() {
+		// A damaged length has carried an earlier walk past a boundary that is known to be true.
+		return from, from, c.segment.damagedAt(from, "the length of an earlier batch is wrong")
+	}
 	if limit == c.end {
 		return limit, limit, nil
 	}
-	at = c.nearest(from, limit)
 	w := walk{segment: c.segment, end: c.end, limit: limit, at: at, next: at}
 	for err == nil && !w.done() {
 		err = c.feed(&w)

@@ -25,7 +25,7 @@ fi
 fuzz() {
   local package=$1 target=$2 output
   # Without a limit, shrinking each new input can take a minute in which nothing is tried.
-  if output=$("$go" test "$package" -run '^$' -fuzz "^$target\$" -fuzztime "$duration" -fuzzminimizetime 2s \
+  if output=$("$go" test "$package" -run '^$' -fuzz "^$target\$" -fuzztime "$duration" -fuzzminimizetime 100x \
     -parallel "$workers" -timeout 0 2>&1) && [[ $output == *"execs: "* ]]; then
     echo "ok    $target in $package: $(grep -Eo 'execs: [0-9]+' <<<"$output" | tail -n 1)"
   else

@@ -126,7 +126,11 @@ func (s *state) readFrom(in *kbin.Reader) error {
 		}
 	}
 	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
-		s.transactions.begin(in.Int64(), in.Int64())
+		id := in.Int64()
+		if s.transactions.isOpen(id) {
+			return fmt.Errorf("producer %d has two open transactions", id)
+		}
+		s.transactions.begin(id, in.Int64())
 	}
 	aborted := &abortedView{storedEnd: in.Int64()}
 	for n := in.ArrayLen(); n > 0 && in.Ok(); n-- {
